@@ -1,0 +1,16 @@
+# Shared by the scripts in this folder. Source it from the repository's root.
+
+root_module=github.com/retry/retry
+published_submodules=(durable retrygrpc retryotel)
+
+# use_local_git DIR makes the go command fetch this project from the repository
+# at DIR, and everything else as usual.
+use_local_git() {
+	export GOPRIVATE=$root_module GIT_CONFIG_COUNT=1
+	export GIT_CONFIG_KEY_0="url.file://$1.insteadOf" GIT_CONFIG_VALUE_0="https://$root_module"
+}
+
+# pinned_versions FILE... prints the versions of the root module that the files name.
+pinned_versions() {
+	grep -ohE "$root_module v[^ ]+" "$@" | cut -d' ' -f2 | sort -u
+}

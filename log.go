@@ -1,0 +1,60 @@
+package retry
+
+import (
+	"context"
+	"log/slog"
+)
+
+// Log returns an observer, for [Policy.Observe], that writes to logger; nil is
+// slog.Default. A healthy call logs only at debug level. Retries, answers from
+// Reconcile and late successes are info, giving up is a warning, and an
+// uncertain outcome is an error.
+func Log(logger *slog.Logger) func(context.Context, Event) {
+	return func(ctx context.Context, e Event) {
+		l := logger
+		if l == nil {
+			l = slog.Default()
+		}
+		if level := e.level(); l.Enabled(ctx, level) {
+			l.LogAttrs(ctx, level, "retry: "+e.Kind.String(), e.attrs()...)
+		}
+	}
+}
+
+func (e *Event) level() slog.Level {
+	switch {
+	case e.Uncertain:
+		return slog.LevelError
+	case e.Kind == EventGiveUp:
+		return slog.LevelWarn
+	case e.Kind == EventAttempt, e.Kind == EventSuccess && e.Attempt == 1:
+		return slog.LevelDebug
+	}
+	return slog.LevelInfo
+}
+
+func (e *Event) attrs() []slog.Attr {
+	var attrs []slog.Attr
+	if e.Name != "" {
+		attrs = append(attrs, slog.String("name", e.Name))
+	}
+	if e.Key != "" {
+		attrs = append(attrs, slog.String("key", string(e.Key)))
+	}
+	attrs = append(attrs, slog.Int("attempt", e.Attempt))
+	switch e.Kind {
+	case EventAttempt:
+	case EventRetry:
+		attrs = append(attrs, slog.Duration("wait", e.Wait), slog.String("class", e.Verdict.Class.String()))
+	case EventReconcile:
+		attrs = append(attrs, slog.String("effect", e.Verdict.Effect.String()))
+	case EventSuccess:
+		attrs = append(attrs, slog.Duration("elapsed", e.Elapsed))
+	case EventGiveUp:
+		attrs = append(attrs, slog.Duration("elapsed", e.Elapsed), slog.Bool("uncertain", e.Uncertain))
+	}
+	if e.Err != nil {
+		attrs = append(attrs, slog.String("error", oneLine(redact(e.Err))))
+	}
+	return attrs
+}

@@ -1,0 +1,72 @@
+package retry
+
+import (
+	"math"
+	"sync/atomic"
+)
+
+// A Throttle limits retries across calls, so that an outage does not multiply
+// the load on a dependency. It never holds back a first attempt. Share one
+// between all calls to a dependency; it is safe for concurrent use.
+//
+// A retry takes a token, and without one the call ends with [ErrSuppressed].
+// So do the calls around it, unless they are [Unlimited]. Each success adds a
+// fraction of a token, and a retry that succeeds gets its token back.
+type Throttle struct {
+	burst, ratio int64 // in parts of a token
+	taken        atomic.Int64
+	problem      error
+}
+
+// token is one token in parts. Integers keep ten tenths equal to one.
+const token = 1_000_000
+
+// NewThrottle returns a throttle that holds up to burst tokens, starts full and
+// earns ratio of a token for each success. NewThrottle(100, 0.1) suits most
+// services. Negative arguments make any policy that uses it invalid.
+func NewThrottle(burst int, ratio float64) *Throttle {
+	if burst < 0 || ratio < 0 || math.IsNaN(ratio) || math.IsInf(ratio, 0) {
+		return &Throttle{problem: invalid("Policy.Throttle has burst %d and ratio %v; want finite numbers, not negative", burst, ratio)}
+	}
+	const most = math.MaxInt32
+	return &Throttle{burst: int64(min(burst, most)) * token, ratio: int64(math.Round(min(ratio, most) * token))}
+}
+
+func (t *Throttle) take() bool {
+	for t != nil {
+		taken := t.taken.Load()
+		if taken+token > t.burst {
+			return false
+		}
+		if t.taken.CompareAndSwap(taken, taken+token) {
+			break
+		}
+	}
+	return true
+}
+
+// refund returns the token of a retry that was never made.
+func (t *Throttle) refund() {
+	if t != nil {
+		t.add(token)
+	}
+}
+
+func (t *Throttle) reward(retried bool) {
+	switch {
+	case t == nil:
+	case retried:
+		t.add(t.ratio + token)
+	default:
+		t.add(t.ratio)
+	}
+}
+
+func (t *Throttle) add(parts int64) {
+	for {
+		taken := t.taken.Load()
+		if taken == 0 || t.taken.CompareAndSwap(taken, max(taken-parts, 0)) {
+			return
+		}
+	}
+}
