@@ -1,10 +1,13 @@
 package nest
 
+import "time"
+
 // A Streak is a run of failed requests to one target within one attempt. It
 // stands in for the call of a retry loop that is not ours.
 type Streak struct {
 	Count  int
 	Last   error
+	At     time.Time // of Last
 	Halted bool // the server asked its callers not to retry
 }
 

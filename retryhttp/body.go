@@ -1,0 +1,85 @@
+package retryhttp
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"io"
+	"net/http"
+	"sync/atomic"
+	"time"
+)
+
+// body is a response body that ends its attempt's context when it is closed,
+// and reports being cut off.
+type body struct {
+	io.ReadCloser
+
+	cancel context.CancelCauseFunc // may be nil
+	cutOff func(error)             // may be nil
+	ended  atomic.Bool
+}
+
+// wrapBody puts a *body around the body of resp, and returns it.
+func wrapBody(resp *http.Response) *body {
+	b := &body{ReadCloser: resp.Body}
+	if w, ok := resp.Body.(io.Writer); ok && resp.StatusCode == http.StatusSwitchingProtocols {
+		resp.Body = upgraded{b, w}
+	} else {
+		resp.Body = b
+	}
+	return b
+}
+
+func (b *body) Read(p []byte) (int, error) {
+	n, err := b.ReadCloser.Read(p)
+	if err != nil && !b.ended.Swap(true) && b.cutOff != nil && !errors.Is(err, io.EOF) {
+		b.cutOff(err)
+	}
+	return n, err
+}
+
+func (b *body) Close() error {
+	b.ended.Store(true)
+	if b.cancel != nil {
+		defer b.cancel(nil)
+	}
+	return b.ReadCloser.Close()
+}
+
+// upgraded is the body of a 101 response, which is the connection itself.
+type upgraded struct {
+	*body
+	io.Writer
+}
+
+func (u upgraded) CloseWrite() error {
+	if conn, ok := u.Writer.(interface{ CloseWrite() error }); ok {
+		return conn.CloseWrite()
+	}
+	return http.ErrNotSupported
+}
+
+// A new connection is cheaper than reading more than this from a failed response.
+const (
+	maxDrainBytes = 64 << 10
+	maxDrainTime  = 250 * time.Millisecond
+)
+
+// drain frees the connection of a response that is about to be retried. If it
+// could read the whole body, it keeps that in resp, in case the retry never
+// starts, and returns true.
+func drain(resp *http.Response) bool {
+	source := resp.Body
+	if source == http.NoBody {
+		return true
+	}
+	timer := time.AfterFunc(maxDrainTime, func() { _ = source.Close() })
+	kept, err := io.ReadAll(io.LimitReader(source, maxDrainBytes+1))
+	if !timer.Stop() {
+		return false
+	}
+	_ = source.Close()
+	resp.Body = io.NopCloser(bytes.NewReader(kept))
+	return err == nil && len(kept) <= maxDrainBytes
+}

@@ -1,0 +1,153 @@
+package retryhttp
+
+import (
+	"net/http"
+	"time"
+
+	"github.com/retry/retry"
+	"github.com/retry/retry/internal/nest"
+)
+
+// This file passes what an exchange learns to the enclosing op, and refuses the
+// requests that it rules out.
+
+// streakGap is the longest pause between two sends of one SDK call. After it, a
+// request to the same target is a new call, which is never refused.
+const streakGap = time.Minute
+
+func target(req *http.Request) string { return req.Method + " " + req.URL.String() }
+
+// mustNotRepeat reports whether the enclosing op forbids a second request of
+// this kind to one target, while the first has an unknown outcome.
+func (x *exchange) mustNotRepeat(k kind) bool {
+	switch x.scope.Kind() {
+	case nest.AtMostOnce:
+		return k == keylessWrite || k == keyedWrite && x.guard // whose key the SDK may have made up
+	case nest.Keyed, nest.Unkeyed:
+		return k == keylessWrite
+	default:
+		return false
+	}
+}
+
+func (x *exchange) checkDoubt() error {
+	if !x.mustNotRepeat(x.kind) {
+		return nil
+	}
+	if doubt := x.scope.Journal().Doubt(target(x.req)); doubt != nil {
+		return refuse(retry.ErrUncertain, "an earlier write to this URL may have taken effect, and could do so twice", doubt)
+	}
+	return nil
+}
+
+// checkStreak holds an SDK's own loop to what the calls around it have left.
+func (x *exchange) checkStreak() error {
+	if x.scope.Attempt == nil {
+		return nil
+	}
+	streak := x.scope.Attempt.Streak(target(x.req))
+	if streak.Count == 0 || now(x.scope).Sub(streak.At) > streakGap {
+		return nil
+	}
+	x.streak = streak
+
+	// The SDK's own limit is unknown, so it gets the first attempt to itself.
+	limit, spent := x.scope.Allowance()
+	switch {
+	case streak.Halted:
+		return refuse(retry.ErrExhausted, "the server has used up its own retries", streak.Last)
+	case spent > 0 && streak.Count >= limit-spent && mayBeRetried(streak.Last):
+		return refuse(retry.ErrExhausted, "the enclosing call has no attempts left", streak.Last)
+	}
+	return nil
+}
+
+// mayBeRetried reports whether a request that follows failure could be a retry of it.
+func mayBeRetried(failure error) bool {
+	v := retry.Classify(failure)
+	return v.Effect != retry.EffectNone || v.Class == retry.ClassTransient || v.Class == retry.ClassThrottled
+}
+
+// succeeded records a good response, and watches for its body to be cut off.
+func (x *exchange) succeeded() {
+	if x.guard {
+		x.recordSend(nil)
+	}
+	if x.scope.Attempt == nil || x.resp.Body == http.NoBody || x.resp.StatusCode == http.StatusSwitchingProtocols {
+		return
+	}
+	wrapBody(x.resp).cutOff = func(err error) {
+		failure := retry.Transient(err)
+		x.scope.Attempt.Amend(func(r *nest.Report) { r.Last, r.LastWrote = failure, x.kind != read })
+		x.recordFailure(failure, retry.EffectUnknown)
+	}
+}
+
+// failed records the call's failure, and returns it as the caller should see it.
+func (x *exchange) failed(failure *retry.Error) *retry.Error {
+	if failure.Attempts > 0 {
+		x.recordFailure(failure, failure.Effect)
+	}
+	if origin, _ := x.redirectedWrite(); origin == nil {
+		return failure
+	}
+	doubtful := *failure
+	doubtful.Effect, doubtful.Err = retry.EffectUnknown, afterRedirect{failure.Err}
+	return &doubtful
+}
+
+func (x *exchange) recordFailure(failure error, effect retry.Effect) {
+	if effect != retry.EffectNone && x.mustNotRepeat(x.kind) {
+		x.scope.Journal().AddDoubt(target(x.req), failure)
+	}
+	if origin, k := x.redirectedWrite(); origin != nil && x.mustNotRepeat(k) {
+		x.scope.Journal().AddDoubt(target(origin), afterRedirect{failure})
+	}
+	if x.guard {
+		x.recordSend(failure)
+	}
+}
+
+// recordSend extends the streak of a Guard's failed sends, or with nil ends it.
+func (x *exchange) recordSend(failure error) {
+	switch attempt := x.scope.Attempt; {
+	case attempt == nil:
+		if journal := x.scope.Journal(); journal != nil {
+			journal.SetLast(failure)
+		}
+	case failure == nil:
+		attempt.SetStreak(target(x.req), nest.Streak{})
+	default:
+		attempt.SetStreak(target(x.req), nest.Streak{
+			Count: x.streak.Count + 1, Last: failure, At: now(x.scope), Halted: x.resp != nil && saysExhausted(x.resp),
+		})
+	}
+}
+
+// lastFailure returns the failure that a Guard's send follows, or nil.
+func (x *exchange) lastFailure() error {
+	if journal := x.scope.Journal(); x.scope.Attempt == nil && journal != nil {
+		return journal.Last()
+	}
+	return x.streak.Last
+}
+
+// redirectedWrite returns the write that was redirected to this request, if
+// there was one and no answer speaks for it. A server that redirects a write
+// may well have carried it out.
+func (x *exchange) redirectedWrite() (*http.Request, kind) {
+	for hop := x.req.Response; hop != nil && hop.Request != nil; hop = hop.Request.Response {
+		forwarded := hop.StatusCode == http.StatusTemporaryRedirect || hop.StatusCode == http.StatusPermanentRedirect
+		if k, _ := x.options.kindOf(hop.Request); k >= keyedWrite && (!forwarded || x.resp == nil) {
+			return hop.Request, k
+		}
+	}
+	return nil, read
+}
+
+func now(s nest.Scope) time.Time {
+	if s.Clock != nil {
+		return s.Clock.Now()
+	}
+	return time.Now()
+}

@@ -1,0 +1,165 @@
+package retryhttp
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net/http"
+
+	"github.com/retry/retry"
+	"github.com/retry/retry/internal/nest"
+)
+
+// exchange is one RoundTrip of a Transport or a Guard.
+type exchange struct {
+	options *Transport
+	guard   bool
+	req     *http.Request // the caller's; never modified
+	scope   nest.Scope    // of its context
+
+	kind   kind
+	key    retry.Key
+	addKey string      // the header value to add, if any
+	timed  bool        // the policy has a timeout
+	streak nest.Streak // for a Guard, the failed sends that this one follows
+
+	unsent  io.ReadCloser // the body for the first attempt, until Base takes it
+	getBody func() (io.ReadCloser, error)
+
+	resp *http.Response // of the latest attempt
+}
+
+// do runs the exchange under p, and returns the call's failure, or nil. It
+// leaves the response for the caller, if there is one, in x.resp.
+func (x *exchange) do(p *retry.Policy) *retry.Error {
+	ctx := x.req.Context()
+	x.timed = p.Timeout > 0 || p.AttemptTimeout > 0
+
+	failure, failed := errors.AsType[*retry.Error](p.Do(ctx, x.op()))
+	if !failed {
+		x.succeeded()
+		return nil
+	}
+	failure = x.failed(failure)
+	switch {
+	case x.resp == nil:
+	case ctx.Err() != nil:
+		_ = x.resp.Body.Close()
+		x.resp = nil
+	default:
+		sent := x.resp.Request
+		x.resp.Request = sent.WithContext(context.WithValue(sent.Context(), failureKey{}, failure))
+	}
+	return failure
+}
+
+func (x *exchange) op() retry.Op {
+	switch x.kind {
+	case keyedWrite:
+		return retry.Op{Run: x.attempt, Key: x.key, KeyRetention: x.options.KeyRetention}
+	case keylessWrite:
+		return retry.Unkeyed(x.attempt)
+	default:
+		return retry.Idempotent(x.attempt)
+	}
+}
+
+// attempt sends the request once, and returns nil if the response is a success.
+func (x *exchange) attempt(ctx context.Context) error {
+	x.resp = nil
+	if x.kind == idempotentWrite {
+		nest.From(ctx).Attempt.Mutates()
+	}
+	resp, err := x.send(ctx)
+	if err != nil {
+		return err
+	}
+	x.resp = resp
+
+	var verdict retry.Verdict
+	if x.options.Classify != nil {
+		verdict = x.options.Classify(resp)
+	}
+	if resp.StatusCode < http.StatusBadRequest && verdict.Class == retry.ClassUnknown {
+		return nil
+	}
+
+	scope := nest.From(ctx)
+	scope.Attempt.Amend(func(r *nest.Report) {
+		r.Halted = r.Halted || saysExhausted(resp)
+		r.Release = func() {
+			if !drain(resp) {
+				x.resp = nil
+			}
+		}
+	})
+	if err = statusError(resp, now(scope)); verdict != (retry.Verdict{}) {
+		err = retry.Mark(err, verdict)
+	}
+	return err
+}
+
+// send is one RoundTrip of Base. Its error says whether the request left.
+func (x *exchange) send(attemptCtx context.Context) (*http.Response, error) {
+	w := x.newWire(attemptCtx)
+	out, err := x.outgoing(w.context(attemptCtx))
+	if err != nil {
+		w.close()
+		return nil, retry.Mark(err, retry.Verdict{Effect: retry.EffectNone})
+	}
+	w.seal(out)
+
+	base := x.options.Base
+	if base == nil {
+		base = http.DefaultTransport
+	}
+	resp, err := base.RoundTrip(out)
+	switch {
+	case err != nil:
+		resp = nil
+	case resp == nil:
+		err = errors.New("retryhttp: Base returned neither a response nor an error")
+	default:
+		if resp.Body == nil {
+			resp.Body = http.NoBody
+		}
+		if resp.Request == nil {
+			resp.Request = out
+		}
+	}
+	return w.finish(attemptCtx, resp, err)
+}
+
+// outgoing returns the request for one attempt.
+func (x *exchange) outgoing(ctx context.Context) (*http.Request, error) {
+	var out *http.Request
+	if x.addKey == "" && x.options.Prepare == nil {
+		out = x.req.WithContext(ctx)
+	} else if out = x.req.Clone(ctx); out.Header == nil {
+		out.Header = http.Header{}
+	}
+	if x.addKey != "" {
+		out.Header.Set(x.options.keyHeader(), x.addKey)
+	}
+
+	out.GetBody = x.getBody
+	if x.unsent != nil {
+		out.Body, x.unsent = x.unsent, nil
+	} else if hasBody(x.req) {
+		body, err := x.getBody()
+		if err != nil {
+			return nil, err
+		}
+		out.Body = body
+	}
+
+	if x.options.Prepare != nil {
+		if err := x.options.Prepare(out); err != nil {
+			if out.Body != nil {
+				_ = out.Body.Close()
+			}
+			return nil, err
+		}
+	}
+	return out, nil
+}
