@@ -61,15 +61,14 @@ func (x *exchange) bindKey(spelled string) error {
 		return refuse(err, "the "+x.options.keyHeader()+" header is unusable: "+strings.TrimPrefix(err.Error(), "retry: "), nil)
 	}
 
-	journal := x.scope.KeyJournal(string(x.key))
-	if journal == nil || x.req.Response != nil { // a redirect is the server's own choice of path
-		return nil
+	if x.scope.KeyJournal(string(x.key)) == nil || x.req.Response != nil {
+		return nil // no op's key, so spare the digest; or a redirect, whose path the server chose
 	}
 	digest, err := x.digest(spelled)
 	if err != nil {
 		return err
 	}
-	if !journal.Bind(string(x.key), digest) {
+	if retry.BindKey(x.req.Context(), x.key, digest) != nil {
 		return refuse(retry.ErrKeyConflict, "the op's idempotency key has already been sent with another method, path or body;"+
 			" send the same bytes on every attempt, and give each write its own Key.Step", nil)
 	}

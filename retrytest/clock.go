@@ -125,19 +125,20 @@ func (c *Clock) block(ctx context.Context, due time.Duration) {
 		return
 	}
 	t := c.schedule(due, wake)
+	if timeout, ok := ctx.Value(timeoutKey{}).(*timeout); ok && ctx.Done() != nil {
+		stop := timeout.AfterFunc(func() {
+			if ctx.Err() != nil {
+				wake()
+			}
+		})
+		defer stop()
+	}
 	if c.blocked++; c.changed != nil {
 		close(c.changed)
 		c.changed = nil
 	}
 	c.mu.Unlock()
 
-	if timeout, ok := ctx.Value(timeoutKey{}).(*timeout); ok {
-		defer timeout.AfterFunc(func() {
-			if ctx.Err() != nil {
-				wake()
-			}
-		})()
-	}
 	select {
 	case <-woken:
 	case <-ctx.Done():

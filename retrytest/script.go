@@ -47,7 +47,11 @@ func (s *Script) Run(ctx context.Context) error {
 }
 
 // Calls returns how often Run has been called.
-func (s *Script) Calls() int { return len(s.Attempts()) }
+func (s *Script) Calls() int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return len(s.seen)
+}
 
 // Attempts returns what [retry.AttemptFrom] said in each call of Run.
 func (s *Script) Attempts() []retry.Attempt {

@@ -8,7 +8,7 @@ type Streak struct {
 	Count  int
 	Last   error
 	At     time.Time // of Last
-	Halted bool // the server asked its callers not to retry
+	Halted bool      // the server asked its callers not to retry
 }
 
 // maxStreaks bounds the memory of an attempt that runs for days.
