@@ -1,0 +1,156 @@
+package outbox
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/retry/retry"
+	"github.com/retry/retry/durable/internal/sqldb"
+)
+
+// Errors that callers can test for with errors.Is. Bad arguments match
+// [retry.ErrInvalid], [retry.ErrKeyRequired] or [retry.ErrKeyConflict].
+var (
+	// ErrNotFound means that there is no such operation, or none in the accounts given.
+	ErrNotFound = errors.New("outbox: no such operation")
+
+	// ErrChanged refuses an operator's change to a record that has moved on since it was read.
+	ErrChanged = errors.New("outbox: the record changed meanwhile")
+
+	// ErrNotAllowed refuses an operator's change that the record's state does not take.
+	ErrNotAllowed = errors.New("outbox: not allowed")
+)
+
+// Store is a *sqlite.Store or a *postgres.Store. No other type can implement
+// it, so that it can grow.
+type Store interface{ sqldb.Store }
+
+// Tx is an open transaction on the store's database: a *sql.Tx or, on
+// PostgreSQL, a pgx.Tx. The two share no method, so anything else, such as a
+// pool, is refused when it is used.
+type Tx any
+
+// Config tunes an Outbox. The zero value works.
+type Config struct {
+	// Workers is how many steps Run takes at once. Zero is 32. A worker holds
+	// no database connection while it sends.
+	Workers int
+
+	// Lease is how long a worker may be silent before others take it for dead.
+	// It is renewed while a step runs, so it need not cover one. Zero is 30s.
+	Lease time.Duration
+
+	// PollInterval is how often an idle Run looks for work that another process
+	// enqueued. Work from this Outbox is found sooner. Zero is 100ms.
+	PollInterval time.Duration
+
+	// Grace is how long running steps may go on once Run's context ends. Zero is 10s.
+	Grace time.Duration
+
+	// Retention makes Run prune the registered actions' operations once they have
+	// been settled for this long. Zero keeps them for good. See Outbox.Prune.
+	Retention time.Duration
+
+	// MaxPayload is the limit on an encoded payload, in bytes. Zero is 1 MiB.
+	MaxPayload int
+
+	// Clock, for tests, replaces the database's time and every Policy.Clock.
+	// Run still polls and renews leases in real time.
+	Clock retry.Clock
+
+	// Logger hears of database failures, failing hooks, panics, and operations
+	// that need a person. Nil is slog.Default.
+	Logger *slog.Logger
+
+	// Observe receives the events of whole operations, once they are stored: an
+	// EventAttempt for each send, EventRetry when another is scheduled,
+	// EventReconcile for each lookup, and one EventSuccess or EventGiveUp when
+	// the operation ends or needs a person. One that an operator sets going again
+	// ends again. Observe must be quick, and safe for concurrent use.
+	Observe func(context.Context, retry.Event)
+}
+
+// Outbox stores operations and carries them out. It is safe for concurrent use.
+type Outbox struct {
+	db   *sqldb.DB
+	cfg  Config
+	wake chan struct{} // tells Run that work may be about to commit
+
+	mu      sync.Mutex
+	actions []*action // only appended to
+}
+
+// New returns an outbox on store. It starts nothing: see [Outbox.Run].
+func New(store Store, cfg Config) (*Outbox, error) {
+	db := sqldb.Of(store)
+	if db == nil {
+		return nil, invalid("the store is nil, or was not opened")
+	}
+	if err := errors.Join(
+		notNegative("Config.Workers", cfg.Workers),
+		notNegative("Config.Lease", cfg.Lease),
+		notNegative("Config.PollInterval", cfg.PollInterval),
+		notNegative("Config.Grace", cfg.Grace),
+		notNegative("Config.Retention", cfg.Retention),
+		notNegative("Config.MaxPayload", cfg.MaxPayload),
+	); err != nil {
+		return nil, err
+	}
+	if cfg.Lease > 0 && cfg.Lease < time.Millisecond {
+		return nil, invalid("Config.Lease is %v; want at least 1ms", cfg.Lease)
+	}
+	cfg.Workers = cmp.Or(cfg.Workers, 32)
+	cfg.Lease = cmp.Or(cfg.Lease, 30*time.Second)
+	cfg.PollInterval = cmp.Or(cfg.PollInterval, 100*time.Millisecond)
+	cfg.Grace = cmp.Or(cfg.Grace, 10*time.Second)
+	cfg.MaxPayload = cmp.Or(cfg.MaxPayload, 1<<20)
+	cfg.Logger = cmp.Or(cfg.Logger, slog.Default())
+	return &Outbox{db: db, cfg: cfg, wake: make(chan struct{}, 1)}, nil
+}
+
+// now returns the time by which leases, waits and deadlines are kept.
+func (o *Outbox) now(ctx context.Context, c sqldb.Conn) (time.Time, error) {
+	if o.cfg.Clock != nil {
+		return sqldb.Time(o.cfg.Clock.Now().UnixMicro()), nil
+	}
+	return c.Now(ctx)
+}
+
+func (o *Outbox) nudge() {
+	select {
+	case o.wake <- struct{}{}:
+	default:
+	}
+}
+
+func (o *Outbox) registered() []*action {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.actions
+}
+
+// find returns nil for an action or version that is not registered here.
+func find(actions []*action, name string, version int) *action {
+	for _, a := range actions {
+		if a.name == name && a.version == version {
+			return a
+		}
+	}
+	return nil
+}
+
+func invalid(format string, args ...any) error {
+	return fmt.Errorf("%w: outbox: %s", retry.ErrInvalid, fmt.Sprintf(format, args...))
+}
+
+func notNegative[N int | time.Duration](field string, n N) error {
+	if n < 0 {
+		return invalid("%s is %v; it must not be negative", field, n)
+	}
+	return nil
+}

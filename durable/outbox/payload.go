@@ -1,0 +1,89 @@
+package outbox
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
+	"unicode/utf8"
+
+	jsonv2 "github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+	jsonv1 "github.com/go-json-experiment/json/v1"
+
+	"github.com/retry/retry"
+	"github.com/retry/retry/durable/internal/canon"
+)
+
+// maxName is the limit, in bytes, on the name of an account, action or operator.
+const maxName = 255
+
+// identify returns an operation's ID: the first half of the SHA-256 of account,
+// action and key with a NUL between them, as a version 8 UUID. None of the three
+// can hold a NUL. Receivers remember IDs, so this must never change.
+func identify(account, action string, key retry.Key) retry.Key {
+	b := sha256.Sum256([]byte(account + "\x00" + action + "\x00" + string(key)))
+	b[6] = b[6]&0x0f | 0x80
+	b[8] = b[8]&0x3f | 0x80
+	return retry.Key(fmt.Sprintf("%x-%x-%x-%x-%x", b[:4], b[4:6], b[6:8], b[8:10], b[10:16]))
+}
+
+// checkText refuses what PostgreSQL would, before that can abort a transaction.
+func checkText(what, text string, limit int) error {
+	switch {
+	case len(text) > limit:
+		return invalid("%s is %d bytes long; the limit is %d", what, len(text), limit)
+	case strings.TrimSpace(text) == "":
+		return invalid("%s is empty", what)
+	case !utf8.ValidString(text) || strings.ContainsRune(text, 0):
+		return invalid("%s holds a NUL or invalid UTF-8", what)
+	}
+	return nil
+}
+
+// freeze encodes a payload, and makes sure that a worker can decode it.
+func freeze[T any](payload T, limit int) (text, digest []byte, err error) {
+	err = protect(func() (err error) {
+		text, err = json.Marshal(&payload)
+		return err
+	})
+	if err == nil && len(text) > limit {
+		return nil, nil, invalid("the payload is %d bytes long; Config.MaxPayload is %d", len(text), limit)
+	}
+	if err == nil && bytes.Contains(text, []byte(`\ufffd`)) {
+		// encoding/json writes this for invalid UTF-8, which would merge different payloads.
+		_, err = jsonv2.Marshal(&payload, jsonv1.DefaultOptionsV1(), jsontext.AllowInvalidUTF8(false))
+	}
+	if err == nil {
+		digest, err = canon.Digest(text)
+	}
+	if err != nil {
+		return nil, nil, fmt.Errorf("%w: %w", invalid("the payload cannot be encoded"), err)
+	}
+	if err := decode(text, new(T)); err != nil {
+		return nil, nil, fmt.Errorf("%w: %w", invalid("the payload does not decode from its own JSON"), err)
+	}
+	return text, digest, nil
+}
+
+// thaw decodes a stored payload, if it is still what was stored.
+func thaw[T any](text, digest []byte, into *T) error {
+	if actual, err := canon.Digest(text); err != nil || !bytes.Equal(actual, digest) {
+		return errors.New("the stored payload does not match its digest")
+	}
+	if err := decode(text, into); err != nil {
+		return fmt.Errorf("the stored payload no longer decodes: %w", err)
+	}
+	return nil
+}
+
+// decode loses nothing: an unknown field is an error, and a number in an
+// interface keeps its digits.
+func decode[T any](text []byte, into *T) error {
+	decoder := json.NewDecoder(bytes.NewReader(text))
+	decoder.DisallowUnknownFields()
+	decoder.UseNumber()
+	return protect(func() error { return decoder.Decode(into) })
+}

@@ -1,0 +1,153 @@
+package outbox
+
+import (
+	"encoding/json"
+	"time"
+
+	"github.com/retry/retry"
+)
+
+// State says where an operation stands.
+type State string
+
+// The states. The last three are final.
+const (
+	Uncertain State = "uncertain" // it may have happened, and a person must find out
+	Blocked   State = "blocked"   // a person must fix something, and then resume it
+	Sending   State = "sending"   // an attempt is running
+	Accepted  State = "accepted"  // the receiver is working on it; it is never sent again
+	Pending   State = "pending"   // it waits for an attempt, or for a lookup
+	Failed    State = "failed"    // it did not happen, and will not
+	Cancelled State = "cancelled" // it was stopped before anything happened
+	Succeeded State = "succeeded" // it happened
+)
+
+// States returns every state, with those that need a person first.
+func States() []State {
+	return []State{Uncertain, Blocked, Sending, Accepted, Pending, Failed, Cancelled, Succeeded}
+}
+
+// Final reports whether an operation in s stays in s for good.
+func (s State) Final() bool { return s == Succeeded || s == Failed || s == Cancelled }
+
+// NeedsPerson reports whether an operation in s waits for an operator.
+func (s State) NeedsPerson() bool { return s == Uncertain || s == Blocked }
+
+// Step is something done to an operation, by a worker or by an operator.
+type Step string
+
+// The steps. Workers take the first four.
+const (
+	StepSend    Step = "send"
+	StepPoll    Step = "poll"
+	StepLookup  Step = "lookup"
+	StepSettle  Step = "settle" // run Action.OnSettle
+	StepResolve Step = "resolve"
+	StepResume  Step = "resume"
+	StepCancel  Step = "cancel"
+)
+
+// Progress is what the receiver says of an operation.
+type Progress uint8
+
+// The zero Progress is plain success.
+const (
+	Completed  Progress = iota // it happened
+	InProgress                 // the receiver took it on, as with a 202
+	Declined                   // it did not happen and never will, through any attempt
+)
+
+// String returns "completed", "in progress" or "declined".
+func (p Progress) String() string {
+	if p > Declined {
+		return "invalid"
+	}
+	return [...]string{"completed", "in progress", "declined"}[p]
+}
+
+// Receipt is the receiver's own word on an operation.
+type Receipt struct {
+	Reference string   `json:"reference,omitzero"` // the receiver's name for it, such as a job's URL
+	Progress  Progress `json:"progress,omitzero"`
+}
+
+// Record is an operation as it was stored at one moment.
+type Record struct {
+	ID      retry.Key // as in Operation
+	Account string
+	Action  string
+	Key     retry.Key
+	Version int // of the payload's schema
+
+	State  State
+	Reason Reason    // why it is in State, and why Next is to run
+	Next   Step      // what a worker does next, or is doing; empty for nothing
+	NextAt time.Time // when Next falls due or, while it runs, when its lease ends
+
+	// Effect is what is known over all attempts. It contradicts a final State only
+	// if a stale worker reported a success after a lookup or a person ruled it out.
+	Effect retry.Effect
+
+	// InFlightUntil is set while Effect is unknown. Until then an attempt may still
+	// reach the receiver, so finding nothing there proves nothing.
+	InFlightUntil time.Time
+
+	Attempts  int       // started so far, nested ones included; it never goes down for a crash
+	Deadline  time.Time // zero until the first step, and again when an operator grants a new one
+	Receipt   Receipt   // the latest, if HasReceipt
+	LastError string    // of the latest step, on one line
+
+	HasReceipt      bool
+	CancelRequested bool
+
+	CreatedAt, UpdatedAt time.Time
+	Revision             int64 // grows with each change; see Change
+
+	// Payload and History are left out by List and for OnSettle.
+	Payload json.RawMessage
+	History []Entry // oldest first; a step appears when it ends
+}
+
+// Settled reports whether the state is final and Action.OnSettle has run.
+func (r Record) Settled() bool { return r.State.Final() && r.Next == "" }
+
+// Allows reports whether an operator may take step, which is StepResolve,
+// StepResume or StepCancel.
+func (r Record) Allows(step Step) bool { return allows(r.State, r.CancelRequested, step) }
+
+// Entry is one line of an operation's history. A poll or a lookup that brings
+// no news leaves none.
+type Entry struct {
+	Step    Step      `json:"step"`
+	Why     Reason    `json:"why,omitzero"`     // why a worker's step was scheduled
+	Attempt int       `json:"attempt,omitzero"` // for a send: its number, from 1
+	Cost    int       `json:"cost,omitzero"`    // for a send: its attempts, nested ones included
+	Start   time.Time `json:"start,omitzero"`   // zero for an operator's step, or one not run
+	End     time.Time `json:"end"`
+
+	Outcome   Outcome `json:"outcome,omitzero"`
+	Reference string  `json:"reference,omitzero"` // of the receipt
+	Error     string  `json:"error,omitzero"`
+	Late      bool    `json:"late,omitzero"` // reported by a worker that had lost its lease
+
+	By   string `json:"by,omitzero"`   // the operator
+	Note string `json:"note,omitzero"` // the operator's reason
+
+	State  State  `json:"state"`  // of the operation afterwards
+	Reason Reason `json:"reason"` // for that state
+}
+
+// Outcome is how a step ended. Later releases may add more.
+type Outcome string
+
+// The outcomes.
+const (
+	OutcomeCompleted   Outcome = "completed"   // the operation happened
+	OutcomeAccepted    Outcome = "accepted"    // the receiver is working on it
+	OutcomeDeclined    Outcome = "declined"    // the receiver refused it for good
+	OutcomeNoEffect    Outcome = "no-effect"   // the attempt did nothing; or a lookup or a person found nothing
+	OutcomeUnknown     Outcome = "unknown"     // the step ended with no answer
+	OutcomeInterrupted Outcome = "interrupted" // by a shutdown or a cancellation
+	OutcomeLeaseLost   Outcome = "lease-lost"  // its worker died or stalled
+	OutcomeNotRun      Outcome = "not-run"     // the step was withheld
+)
