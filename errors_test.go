@@ -67,8 +67,12 @@ func TestMessages(t *testing.T) {
 			"retry: the next wait would pass the deadline after 1 attempt: reply lost; try again later, or allow more time",
 		},
 		{
-			retry.Policy{}, retry.Idempotent(layers(failing(errLost), 3)),
-			"retry: gave up after 1 attempt: retry: gave up after 3 attempts: reply lost; try again later",
+			retry.Policy{Name: "page"}, retry.Idempotent(layers(failing(errLost), 3, 3)),
+			"retry: page: gave up after 3 attempts: reply lost; try again later",
+		},
+		{
+			retry.Policy{MaxAttempts: 4}, retry.Idempotent(layers(failing(errLost), 2)),
+			"retry: gave up after 2 attempts: retry: gave up after 2 attempts: reply lost; try again later",
 		},
 		{
 			retry.Policy{}, retry.Idempotent(failing(retry.Permanent(errors.Join(wrap(secretURL), errBoom)))),

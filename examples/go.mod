@@ -9,3 +9,8 @@ replace (
 	github.com/retry/retry/retrygrpc => ../retrygrpc
 	github.com/retry/retry/retryotel => ../retryotel
 )
+
+require (
+	github.com/stretchr/testify v1.12.1 // indirect
+	go.uber.org/goleak v1.3.0 // indirect
+)
