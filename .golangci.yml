@@ -35,6 +35,8 @@ linters:
     rules:
       - path: (_test\.go$|^internal/lab/) # seeded randomness, scratch files, loopback servers
         linters: [gosec]
+      - text: retry\.Retry\w+ by other packages, and that stutters # Retry-After is the header's name
+        linters: [revive]
 
 formatters:
   enable:

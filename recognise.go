@@ -95,7 +95,7 @@ var awsThrottlingCodes = []string{
 // recogniseAWS looks for the error codes that outrank the status they come with.
 func recogniseAWS(err error, status int) Verdict {
 	for ; err != nil; err = cause(err) {
-		e, ok := err.(interface{ ErrorCode() string }) //nolint:errorlint // one link at a time
+		e, ok := err.(interface{ ErrorCode() string })
 		switch {
 		case !ok:
 		case e.ErrorCode() == "TransactionInProgressException":
@@ -156,7 +156,7 @@ var networkErrnos = []syscall.Errno{
 }
 
 func isTimeout(err error) bool {
-	e, ok := err.(interface{ Timeout() bool }) //nolint:errorlint // one link at a time
+	e, ok := err.(interface{ Timeout() bool })
 	return ok && e.Timeout()
 }
 
@@ -173,7 +173,7 @@ var lostPrefixes = []string{
 }
 
 func connectionLost(err error) bool {
-	if _, joined := err.(interface{ Unwrap() []error }); joined || errors.Unwrap(err) != nil { //nolint:errorlint // only a leaf
+	if _, joined := err.(interface{ Unwrap() []error }); joined || errors.Unwrap(err) != nil {
 		return false
 	}
 	text := err.Error()

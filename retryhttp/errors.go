@@ -39,10 +39,10 @@ func (r *refusal) Unwrap() error        { return r.last }
 // RetryableError stops the retry loop of the AWS SDK.
 func (r *refusal) RetryableError() bool { return false }
 
-// afterRedirect is the failure of a request that a write was redirected to.
-type afterRedirect struct{ failure error }
+// redirectError is the failure of a request that a write was redirected to.
+type redirectError struct{ failure error }
 
-func (a afterRedirect) Error() string {
+func (a redirectError) Error() string {
 	const doubt = "outcome uncertain: this request followed a redirect from a write, which may have taken effect"
 	if a.failure == nil {
 		return doubt
@@ -50,5 +50,5 @@ func (a afterRedirect) Error() string {
 	return a.failure.Error() + "; " + doubt
 }
 
-func (a afterRedirect) Is(target error) bool { return target == retry.ErrUncertain }
-func (a afterRedirect) Unwrap() error        { return a.failure }
+func (a redirectError) Is(target error) bool { return target == retry.ErrUncertain }
+func (a redirectError) Unwrap() error        { return a.failure }

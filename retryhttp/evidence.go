@@ -92,7 +92,7 @@ func (x *exchange) failed(failure *retry.Error) *retry.Error {
 		return failure
 	}
 	doubtful := *failure
-	doubtful.Effect, doubtful.Err = retry.EffectUnknown, afterRedirect{failure.Err}
+	doubtful.Effect, doubtful.Err = retry.EffectUnknown, redirectError{failure.Err}
 	return &doubtful
 }
 
@@ -101,7 +101,7 @@ func (x *exchange) recordFailure(failure error, effect retry.Effect) {
 		x.scope.Journal().AddDoubt(target(x.req), failure)
 	}
 	if origin, k := x.redirectedWrite(); origin != nil && x.mustNotRepeat(k) {
-		x.scope.Journal().AddDoubt(target(origin), afterRedirect{failure})
+		x.scope.Journal().AddDoubt(target(origin), redirectError{failure})
 	}
 	if x.guard {
 		x.recordSend(failure)

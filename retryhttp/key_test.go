@@ -43,7 +43,7 @@ func TestAddKey(t *testing.T) {
 		o.play(reply(200))
 		require.NoError(t, instant.Do(t.Context(), keyed("order-1", func(ctx context.Context) error {
 			odd := request(ctx, "POST", o.URL, "x")
-			odd.Header["idempotency-key"] = []string{"lower"} //nolint:staticcheck // the spelling under test
+			odd.Header["idempotency-key"] = []string{"lower"}
 			return errors.Join(
 				call(client, request(ctx, "POST", o.URL, "x", keyHeader, "mine")), call(client, odd),
 				call(client, request(ctx, "GET", o.URL, "")), call(client, request(ctx, "PUT", o.URL, "x")))

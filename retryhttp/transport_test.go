@@ -121,7 +121,7 @@ func TestCheck(t *testing.T) {
 
 		body, err := fetch(client, request(t.Context(), "GET", o.URL, ""))
 		assert.Equal(t, "Service Unavailable", body, "the last response is the caller's")
-		assert.IsType(t, &retry.StatusError{}, err)
+		assert.Equal(t, "*retry.StatusError", fmt.Sprintf("%T", err))
 		assert.EqualError(t, err, "retry: gave up after 3 attempts: 503 Service Unavailable; try again later")
 
 		o.play(drop, reply(401))

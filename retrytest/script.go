@@ -9,7 +9,7 @@ import (
 	"github.com/retry/retry"
 )
 
-// Hang, as a step of a [Script], blocks until the attempt's context ends and
+// Hang is a step of a [Script] that blocks until the attempt's context ends and
 // then returns that context's error. On a clock from [NewClock], time jumps to
 // the timeout.
 var Hang = errors.New("retrytest: hang") //nolint:revive,errname,staticcheck // a step, never returned
