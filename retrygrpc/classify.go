@@ -1,0 +1,76 @@
+package retrygrpc
+
+import (
+	"errors"
+
+	"google.golang.org/genproto/googleapis/rpc/errdetails"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/retry/retry"
+)
+
+// Classify is the [retry.Classifier] for gRPC statuses. The interceptors ask it
+// after Policy.Classifier. Set it yourself on a policy whose op uses a
+// connection without them.
+//
+//	Unavailable, Aborted, DeadlineExceeded   transient  effect unknown
+//	ResourceExhausted with a hint            throttled  no effect
+//	Unauthenticated, PermissionDenied        denied     no effect
+//	InvalidArgument, FailedPrecondition,
+//	OutOfRange, NotFound, Unimplemented      permanent  no effect
+//	any other code                           permanent  effect unknown
+//
+// A hint is a RetryInfo detail or, through the interceptors, a
+// grpc-retry-pushback-ms trailer. Without one, ResourceExhausted may mean that
+// the work was done and its reply was too large. An error with no status gets
+// the zero Verdict.
+func Classify(err error) retry.Verdict {
+	if f, ok := errors.AsType[*failure](err); ok {
+		return f.verdict
+	}
+	return classifyStatus(statusIn(err), false)
+}
+
+// classifyStatus judges s, which may be nil. Hinted says that a pushback came with it.
+func classifyStatus(s *status.Status, hinted bool) (v retry.Verdict) {
+	for _, detail := range s.Details() {
+		if info, ok := detail.(*errdetails.RetryInfo); ok {
+			hinted, v.After = true, max(v.After, info.GetRetryDelay().AsDuration())
+		}
+	}
+	switch code := s.Code(); {
+	case code == codes.OK:
+	case code == codes.Unavailable, code == codes.Aborted, code == codes.DeadlineExceeded:
+		v.Class = retry.ClassTransient
+	case code == codes.ResourceExhausted && hinted:
+		v.Class, v.Effect = retry.ClassThrottled, retry.EffectNone
+	case code == codes.Unauthenticated, code == codes.PermissionDenied:
+		v.Class, v.Effect = retry.ClassDenied, retry.EffectNone
+	case code == codes.InvalidArgument, code == codes.FailedPrecondition,
+		code == codes.OutOfRange, code == codes.NotFound, code == codes.Unimplemented:
+		v.Class, v.Effect = retry.ClassPermanent, retry.EffectNone
+	default:
+		v.Class = retry.ClassPermanent
+	}
+	return v
+}
+
+// thenClassify returns a classifier that completes first's verdicts by Classify.
+// A marker would not do here, since it would outrank first.
+func thenClassify(first retry.Classifier) retry.Classifier {
+	if first == nil {
+		return Classify
+	}
+	return func(err error) retry.Verdict {
+		v, rest := first(err), Classify(err)
+		if v.Class == retry.ClassUnknown {
+			v.Class = rest.Class
+			if v.Effect == retry.EffectUnknown {
+				v.Effect = rest.Effect
+			}
+		}
+		v.After = max(v.After, rest.After)
+		return v
+	}
+}

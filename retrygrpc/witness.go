@@ -1,0 +1,113 @@
+package retrygrpc
+
+import (
+	"errors"
+	"math"
+	"net"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/peer"
+	"google.golang.org/grpc/status"
+
+	"github.com/retry/retry"
+)
+
+// noPeer stays in a witness until grpc-go overwrites it, which it does for every
+// call that opened a stream. Nil would not do: a custom dialer's connection may
+// have no address.
+var noPeer net.Addr = new(net.TCPAddr)
+
+// A witness learns, through call options, what an attempt's status does not say:
+// whether the request left, and what the trailer asks for.
+type witness struct {
+	once     sync.Once
+	finished chan struct{} // closed when grpc-go is done with the fields below
+
+	err     error
+	peer    peer.Peer
+	trailer metadata.MD
+}
+
+func newWitness() *witness {
+	return &witness{finished: make(chan struct{}), peer: peer.Peer{Addr: noPeer}}
+}
+
+// join returns opts with the witness's own added.
+func (w *witness) join(opts []grpc.CallOption) []grpc.CallOption {
+	return append(slices.Clip(opts), grpc.Peer(&w.peer), grpc.Trailer(&w.trailer), grpc.OnFinish(func(err error) {
+		w.once.Do(func() {
+			w.err = err
+			close(w.finished)
+		})
+	}))
+}
+
+// sawEnd reports whether grpc-go has finished the attempt. Until then the witness
+// proves nothing: an interceptor further in may have dropped its options.
+func (w *witness) sawEnd() bool { return closed(w.finished) }
+
+func closed(c <-chan struct{}) bool {
+	select {
+	case <-c:
+		return true
+	default:
+		return false
+	}
+}
+
+// explain returns the attempt's error with all that is known of it. Facts go in
+// a marker, which no classifier can overrule; opinions go in the verdict.
+func (w *witness) explain(err error) error {
+	if err == nil {
+		return nil
+	}
+	var unsent bool
+	var asked pushback
+	if w.sawEnd() {
+		unsent, asked = w.peer.Addr == noPeer, parsePushback(w.trailer)
+	}
+
+	s := statusIn(err)
+	verdict := classifyStatus(s, asked.hinted)
+	facts := retry.Verdict{After: max(verdict.After, asked.wait)}
+	if unsent {
+		facts.Effect = retry.EffectNone
+		if strings.Contains(s.Message(), "tls: failed to verify certificate") { // only the text survives
+			verdict.Class = retry.ClassPermanent
+		}
+	}
+	if asked.stop && verdict.Class != retry.ClassDenied {
+		facts.Class, facts.Effect = retry.ClassPermanent, verdict.Effect
+	}
+	if s == nil {
+		s = status.FromContextError(err)
+	}
+	return &failure{statusError{retry.Mark(err, facts), s}, verdict}
+}
+
+// pushback is what a server's grpc-retry-pushback-ms trailer asks for.
+type pushback struct {
+	wait   time.Duration
+	hinted bool // wait was given, if only as zero
+	stop   bool
+}
+
+// parsePushback follows gRFC A6: anything but one number from zero up means "do not retry".
+func parsePushback(trailer metadata.MD) pushback {
+	values := trailer.Get("grpc-retry-pushback-ms")
+	if len(values) == 0 {
+		return pushback{}
+	}
+	ms, err := strconv.ParseInt(strings.TrimSpace(values[0]), 10, 64)
+	if len(values) > 1 || ms < 0 || errors.Is(err, strconv.ErrSyntax) {
+		return pushback{stop: true}
+	}
+	const longest = math.MaxInt64 / int64(time.Millisecond)
+	return pushback{wait: time.Duration(min(ms, longest)) * time.Millisecond, hinted: true}
+}
