@@ -1,0 +1,103 @@
+package outbox_test
+
+import (
+	"context"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/retry/retry"
+	"github.com/retry/retry/durable/internal/storetest"
+	"github.com/retry/retry/durable/outbox"
+	"github.com/retry/retry/retryhttp"
+)
+
+func newClient(t *testing.T, addKey bool) *http.Client {
+	base := new(http.Transport)
+	t.Cleanup(base.CloseIdleConnections)
+	return &http.Client{Transport: &retryhttp.Transport{Base: base, AddKey: addKey, Policy: quick}}
+}
+
+func call(ctx context.Context, client *http.Client, method, url string) error {
+	req, err := http.NewRequestWithContext(ctx, method, url, strings.NewReader("revision 12"))
+	if err != nil {
+		return retry.Rejected(err)
+	}
+	resp, err := client.Do(req)
+	if err != nil {
+		return err
+	}
+	defer resp.Body.Close()
+	return retryhttp.Check(resp)
+}
+
+func TestWhatTheReceiverGetsThroughRetryHTTP(t *testing.T) {
+	answer := func(code int, header ...string) http.HandlerFunc {
+		return func(w http.ResponseWriter, r *http.Request) {
+			if r.Method == http.MethodGet {
+				return
+			}
+			if header != nil {
+				w.Header().Set(header[0], header[1])
+			}
+			w.WriteHeader(code)
+		}
+	}
+	drop := func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) }
+	cases := []struct {
+		name     string
+		policy   retry.Policy
+		addKey   bool
+		reads    int // before the write
+		handler  http.HandlerFunc
+		state    outbox.State
+		requests int
+	}{
+		{"layers do not multiply", retry.Policy{MaxAttempts: 7}, true, 0, answer(503), outbox.Uncertain, 7},
+		{"throttled to the end", retry.Policy{MaxAttempts: 5}, true, 0, answer(429), outbox.Failed, 5},
+		{"exhausted below, rescheduled", retry.Policy{MaxAttempts: 4}, true, 0, answer(503, "Retries-Exhausted", "true"), outbox.Uncertain, 4},
+		{"replies lost", retry.Policy{MaxAttempts: 4}, true, 0, drop, outbox.Uncertain, 4},
+		{"the key was forgotten", retry.Policy{MaxAttempts: 7}, false, 0, drop, outbox.Uncertain, 1},
+		{"Budget is the total", retry.Policy{MaxAttempts: 50, Budget: 8}, true, 1, answer(429), outbox.Failed, 8},
+		{"with it, reads are not failures", retry.Policy{MaxAttempts: 2, Budget: 50}, true, 9, answer(201), outbox.Succeeded, 10},
+	}
+	storetest.Both(t, func(t *testing.T, b storetest.Backend) {
+		for _, c := range cases {
+			t.Run(c.name, func(t *testing.T) {
+				var requests atomic.Int32
+				var id atomic.Value
+				server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+					if requests.Add(1); c.addKey && r.Method == http.MethodPost {
+						assert.EqualValues(t, id.Load(), r.Header.Get("Idempotency-Key"))
+					}
+					c.handler(w, r)
+				}))
+				defer server.Close()
+				client := newClient(t, c.addKey)
+				r := newRig(t, b, fakeTime(), action{
+					Name: c.name, KeyRetention: 24 * time.Hour, Policy: c.policy,
+					Send: func(ctx context.Context, _ operation) (outbox.Receipt, error) {
+						for range c.reads {
+							if err := call(ctx, client, http.MethodGet, server.URL); err != nil {
+								return outbox.Receipt{}, err
+							}
+						}
+						return done, call(ctx, client, http.MethodPost, server.URL+"/hook/s3cret?token=s3cret")
+					},
+				})
+				id.Store(r.enqueue("k").ID)
+
+				got := r.drive("k")
+				assert.Equal(t, c.state, got.State, "%+v", got.History)
+				assert.EqualValues(t, c.requests, requests.Load())
+				assert.Equal(t, c.requests, got.Attempts)
+				assert.Zero(t, r.count("retry_outbox_history WHERE entries LIKE '%s3cret%'"))
+			})
+		}
+	})
+}

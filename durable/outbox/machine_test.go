@@ -1,0 +1,248 @@
+package outbox
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/retry/retry"
+)
+
+// This is the one test inside the package: it feeds the pure state machine
+// thousands of histories, which no database would be quick enough for.
+
+// world is one operation, and the truth about it that the machine cannot see.
+type world struct {
+	*rand.Rand
+	t     *testing.T
+	rules rules
+	l     ledger
+	now   time.Time
+	trace []string
+
+	reports  []result    // of workers that have not reported yet, and may never
+	inFlight []time.Time // when each request on its way will arrive
+
+	async, declines bool      // how the receiver behaves
+	taken           int       // times that it took the operation on
+	takenAt         time.Time // the latest of them
+	attempts        int       // really made
+	granted         int       // the same, when the budget was last renewed
+	toldOfReceipt   bool
+}
+
+func newWorld(t *testing.T, seed uint64) *world {
+	w := &world{Rand: rand.New(rand.NewPCG(seed, 0)), t: t, now: time.Unix(1e9, 0).UTC(), trace: []string{fmt.Sprint("seed ", seed)}}
+	a := Action[int]{Policy: retry.Policy{MaxAttempts: 1 + w.IntN(6), Budget: w.IntN(2) * 5, Timeout: 3 * time.Hour}}
+	switch w.IntN(3) {
+	case 0:
+		a.Idempotent = true
+	case 1:
+		a.KeyRetention = time.Hour
+	}
+	if w.IntN(2) == 0 {
+		a.Poll = func(context.Context, Operation[int], Receipt) (Receipt, error) { panic("only its presence counts") }
+	}
+	if w.IntN(2) == 0 {
+		a.Lookup = func(context.Context, Operation[int]) (retry.Effect, Receipt, error) {
+			panic("only its presence counts")
+		}
+	}
+	w.rules, w.async = a.rules(nil), w.IntN(3) == 0
+	w.declines = w.async && w.IntN(3) == 0
+	w.l = ledger{State: Pending, Next: StepSend, Reason: ReasonEnqueued, Due: w.now}
+	return w
+}
+
+func (w *world) insist(holds bool, what string) {
+	if !holds {
+		w.t.Fatalf("%s\nrules: %+v\nledger: %+v\ntrace: %q", what, w.rules, w.l, w.trace)
+	}
+}
+
+func (w *world) happened() bool { return w.taken > 0 && !w.declines }
+
+// apply gives the machine an event, and checks the invariants.
+func (w *world) apply(e event) {
+	e.now, e.random, e.lease = w.now, w.Float64(), 30*time.Second
+	was, r := w.l, &w.rules
+	if e.kind == ordered {
+		r = nil
+	}
+	l, _ := advance(was, r, e)
+
+	// Go on from what would have been stored.
+	text, err := json.Marshal(&l)
+	w.l = ledger{State: l.State, Due: l.Due, Cost: l.Cost}
+	w.insist(err == nil && json.Unmarshal(text, &w.l) == nil, "the ledger survives storage")
+	w.trace = append(w.trace, fmt.Sprint(w.now.Unix()-1e9, "s ", e.kind, e.result.outcome, e.order.step, " > ", l.State, "/", l.Next, "/", l.Reason))
+
+	w.insist(!was.State.Final() || l.State == was.State, "a final state is kept")
+	w.insist(l.State != Succeeded || w.happened(), "nothing is Succeeded that did not happen")
+	w.insist(l.Attempts+l.Cost == w.attempts, "every attempt is counted, once")
+	w.insist(l.Epoch >= was.Epoch, "the epoch never falls")
+	w.insist(l.Due.IsZero() == (l.Next == ""), "a step has a time, and a time has a step")
+	w.insist(l.State.Final() || l.State.NeedsPerson() == (l.Next == ""), "an open operation waits for a worker or for a person")
+	w.insist((l.State == Sending) == (l.running() && l.Next == StepSend), "Sending means that a send is running")
+	w.insist(l.State != Uncertain || !l.Doubt.IsZero(), "Uncertain means doubt")
+	w.insist(e.kind == ordered || was.Deadline.IsZero() || l.Deadline.Equal(was.Deadline), "only a person moves the deadline")
+	w.checkTruth()
+}
+
+func (w *world) checkTruth() {
+	mayHave := w.happened() || len(w.inFlight) > 0 && !w.declines
+	w.insist(w.taken <= 1 || w.rules.idempotent, "no effect repeats")
+	w.insist(!mayHave || w.l.State != Failed && w.l.State != Cancelled, "nothing is Failed or Cancelled that happened, or still can")
+	w.insist(!mayHave || w.l.State == Sending || w.l.effect() != retry.EffectNone, "doubt is not forgotten")
+}
+
+// pass lets time go by, and requests arrive.
+func (w *world) pass(d time.Duration) {
+	w.now = w.now.Add(max(d, 0))
+	slices.SortFunc(w.inFlight, time.Time.Compare)
+	for len(w.inFlight) > 0 && !w.inFlight[0].After(w.now) {
+		w.arrive(w.inFlight[0])
+		w.inFlight = w.inFlight[1:]
+	}
+	w.checkTruth()
+}
+
+func (w *world) arrive(at time.Time) {
+	if w.taken == 0 || at.Sub(w.takenAt) >= w.rules.retention {
+		w.taken, w.takenAt = w.taken+1, at
+	}
+}
+
+// word is what the receiver says of an operation that it has taken on.
+func (w *world) word() Outcome {
+	switch {
+	case w.async && w.now.Sub(w.takenAt) < 10*time.Minute:
+		return OutcomeAccepted
+	case w.declines:
+		return OutcomeDeclined
+	}
+	return OutcomeCompleted
+}
+
+// claim has a worker take the operation when it falls due.
+func (w *world) claim() {
+	w.pass(w.l.Due.Sub(w.now))
+	if w.l.Next == StepSend && !w.l.running() {
+		if probe, _ := advance(w.l, &w.rules, event{kind: fellDue, now: w.now}); probe.running() {
+			w.attempts++
+		}
+	}
+	if w.apply(event{kind: fellDue}); !w.l.running() {
+		return
+	}
+	r := result{step: w.l.Next, epoch: w.l.Epoch, started: w.now, outcome: OutcomeUnknown}
+	switch {
+	case r.step == StepSettle:
+		w.apply(event{kind: hookEnded, result: result{text: []string{"", "failed"}[w.IntN(2)]}})
+		return
+	case r.step == StepSend:
+		w.send(&r)
+	case w.IntN(4) == 0:
+		r.text, r.verdict = "failed", retry.ClassifyStatus(404)
+	case w.taken > 0:
+		r.outcome = w.word()
+	case r.step == StepLookup:
+		r.outcome = OutcomeNoEffect // though a request may be on its way
+	}
+	w.reports = append(w.reports, r)
+}
+
+func (w *world) send(r *result) {
+	w.insist(!w.toldOfReceipt, "nothing is sent after a receipt")
+	w.insist(w.now.Before(w.l.Deadline), "nothing is sent past the deadline")
+	nested := w.IntN(min(3, w.rules.remaining(&w.l)))
+	w.l.Cost, w.attempts = w.l.Cost+nested, w.attempts+nested // as announce does
+	limit := w.rules.policy.MaxAttempts
+	if w.rules.policy.Budget > 0 {
+		limit = w.rules.policy.Budget
+	}
+	w.insist(w.attempts-w.granted <= limit, "the budget holds")
+	r.used, r.cost = w.l.Cost, 1+w.IntN(w.l.Cost)
+
+	switch code := []int{200, 200, 429, 429, 401, 422, 500, 503, 504, 504, 504}[w.IntN(11)]; {
+	case code == 200:
+		w.arrive(w.now)
+		r.outcome = w.word()
+	case code < 500:
+		r.text, r.outcome, r.verdict = "refused", OutcomeNoEffect, retry.ClassifyStatus(code)
+		r.verdict.After = time.Duration(w.IntN(3)) * 20 * time.Minute
+	default:
+		r.text, r.verdict = "failed", retry.ClassifyStatus(code)
+		if w.IntN(2) == 0 {
+			w.inFlight = append(w.inFlight, w.now.Add(time.Duration(w.Int64N(int64(w.rules.timeout(&w.l)+w.rules.settling)))))
+		}
+	}
+}
+
+// report has a worker report, however late; or crash; or report twice.
+func (w *world) report() {
+	i := w.IntN(len(w.reports))
+	r, fate := w.reports[i], w.IntN(10)
+	if fate != 0 {
+		w.reports = slices.Delete(w.reports, i, i+1)
+	}
+	if fate < 8 {
+		w.toldOfReceipt = w.toldOfReceipt || r.outcome == OutcomeAccepted || r.outcome == OutcomeCompleted
+		w.apply(event{kind: stepEnded, result: r})
+	}
+}
+
+// operate has an operator act. Operators tell the truth.
+func (w *world) operate() {
+	o := order{step: []Step{StepResolve, StepResume, StepResume, StepCancel}[w.IntN(4)], happened: w.happened()}
+	unknowable := o.step == StepResolve && !o.happened && (w.taken > 0 || len(w.inFlight) > 0)
+	if unknowable || !allows(w.l.State, w.l.Cancelled, o.step) || o.step == StepCancel && w.IntN(3) > 0 {
+		return
+	}
+	if w.apply(event{kind: ordered, order: o}); o.step != StepCancel {
+		w.granted = w.attempts
+	}
+}
+
+func TestRandomHistoriesKeepTheInvariants(t *testing.T) {
+	ends := map[string]int{}
+	for seed := range uint64(5000) {
+		w := newWorld(t, seed)
+		for range 40 {
+			switch n := w.IntN(20); {
+			case n < 10 && len(w.reports) > 0:
+				w.report()
+			case n < 15 && w.l.Next != "":
+				w.claim()
+			case n < 18:
+				w.operate()
+			case n == 18:
+				w.pass(time.Duration(w.IntN(20)) * time.Second)
+			default:
+				w.pass(time.Duration(w.IntN(90)) * time.Minute)
+			}
+		}
+		// Left alone, it ends, even if every worker from now on crashes.
+		for steps := 0; w.l.Next != ""; steps++ {
+			w.insist(steps < 500, "every operation ends or reaches a person")
+			w.claim()
+		}
+		w.pass(time.Hour)
+		ends[fmt.Sprint(w.l.State, "/", w.l.Reason)]++
+	}
+
+	// The histories must reach the corners, or the invariants prove little.
+	for _, end := range []string{
+		"succeeded/completed", "succeeded/found", "succeeded/resolved", "cancelled/cancelled", "blocked/denied",
+		"failed/declined", "failed/permanent", "failed/exhausted", "failed/deadline",
+		"uncertain/unsafe", "uncertain/key-expired", "uncertain/exhausted", "uncertain/deadline", "uncertain/accepted", "uncertain/cancelled",
+	} {
+		assert.Positive(t, ends[end], "%s in %v", end, ends)
+	}
+}
