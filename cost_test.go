@@ -48,8 +48,8 @@ func TestZeroWaitMakesNoTimer(t *testing.T) {
 		p := retry.Policy{Backoff: retry.Constant(wait)}
 		return testing.AllocsPerRun(100, func() { _ = p.Do(context.Background(), retry.Idempotent(failTwice)) })
 	}
-	assert.LessOrEqual(t, allocs(0), 4.0, "the call, its history and two more attempts")
-	assert.Greater(t, allocs(1), 4.0)
+	assert.LessOrEqual(t, allocs(0), 3.0, "one context for each attempt")
+	assert.Greater(t, allocs(1), 3.0)
 }
 
 func TestMemoryIsConstantUnderUnlimited(t *testing.T) {

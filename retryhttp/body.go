@@ -66,20 +66,21 @@ const (
 	maxDrainTime  = 250 * time.Millisecond
 )
 
-// drain frees the connection of a response that is about to be retried. If it
-// could read the whole body, it keeps that in resp, in case the retry never
-// starts, and returns true.
-func drain(resp *http.Response) bool {
+// drain frees the connection of a response that is about to be retried. In case
+// the retry never starts, it leaves resp.Body whole if it can, and else nil.
+func drain(resp *http.Response) {
 	source := resp.Body
 	if source == http.NoBody {
-		return true
+		return
 	}
+	resp.Body = nil
 	timer := time.AfterFunc(maxDrainTime, func() { _ = source.Close() })
 	kept, err := io.ReadAll(io.LimitReader(source, maxDrainBytes+1))
 	if !timer.Stop() {
-		return false
+		return
 	}
 	_ = source.Close()
-	resp.Body = io.NopCloser(bytes.NewReader(kept))
-	return err == nil && len(kept) <= maxDrainBytes
+	if err == nil && len(kept) <= maxDrainBytes {
+		resp.Body = io.NopCloser(bytes.NewReader(kept))
+	}
 }

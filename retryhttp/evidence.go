@@ -76,11 +76,14 @@ func (x *exchange) succeeded() {
 	if x.scope.Attempt == nil || x.resp.Body == http.NoBody || x.resp.StatusCode == http.StatusSwitchingProtocols {
 		return
 	}
-	wrapBody(x.resp).cutOff = func(err error) {
-		failure := retry.Transient(err)
-		x.scope.Attempt.Amend(func(r *nest.Report) { r.Last, r.LastWrote = failure, x.kind != read })
-		x.recordFailure(failure, retry.EffectUnknown)
-	}
+	later := *x // which lets x stay on the stack
+	wrapBody(x.resp).cutOff = later.cutOff
+}
+
+func (x *exchange) cutOff(err error) {
+	failure := retry.Transient(err)
+	x.scope.Attempt.Amend(func(r *nest.Report) { r.Last, r.LastWrote = failure, x.kind != read })
+	x.recordFailure(failure, retry.EffectUnknown)
 }
 
 // failed records the call's failure, and returns it as the caller should see it.

@@ -35,11 +35,15 @@ func (x *exchange) do(p *retry.Policy) *retry.Error {
 	ctx := x.req.Context()
 	x.timed = p.Timeout > 0 || p.AttemptTimeout > 0
 
-	failure, failed := errors.AsType[*retry.Error](p.Do(ctx, x.op()))
-	if !failed {
+	err := x.run(ctx, p)
+	if err == nil {
 		x.succeeded()
 		return nil
 	}
+	if x.resp != nil && x.resp.Body == nil { // drain could not keep it
+		x.resp = nil
+	}
+	failure, _ := errors.AsType[*retry.Error](err)
 	failure = x.failed(failure)
 	switch {
 	case x.resp == nil:
@@ -53,15 +57,18 @@ func (x *exchange) do(p *retry.Policy) *retry.Error {
 	return failure
 }
 
-func (x *exchange) op() retry.Op {
-	switch x.kind {
-	case keyedWrite:
-		return retry.Op{Run: x.attempt, Key: x.key, KeyRetention: x.options.KeyRetention}
-	case keylessWrite:
-		return retry.Unkeyed(x.attempt)
-	default:
-		return retry.Idempotent(x.attempt)
+// run declares the request to the core, whose loop makes the attempts.
+func (x *exchange) run(ctx context.Context, p *retry.Policy) error {
+	if x.kind == read || x.kind == idempotentWrite {
+		_, err := retry.Get(ctx, *p, func(ctx context.Context) (struct{}, error) { return struct{}{}, x.attempt(ctx) })
+		return err
 	}
+	write := *x // an Op would move x to the heap, for reads too
+	defer func() { *x = write }()
+	if x.kind == keyedWrite {
+		return p.Do(ctx, retry.Op{Run: write.attempt, Key: x.key, KeyRetention: x.options.KeyRetention})
+	}
+	return p.Do(ctx, retry.Unkeyed(write.attempt))
 }
 
 // attempt sends the request once, and returns nil if the response is a success.
@@ -87,11 +94,7 @@ func (x *exchange) attempt(ctx context.Context) error {
 	scope := nest.From(ctx)
 	scope.Attempt.Amend(func(r *nest.Report) {
 		r.Halted = r.Halted || saysExhausted(resp)
-		r.Release = func() {
-			if !drain(resp) {
-				x.resp = nil
-			}
-		}
+		r.Release = func() { drain(resp) }
 	})
 	if err = statusError(resp, now(scope)); verdict != (retry.Verdict{}) {
 		err = retry.Mark(err, verdict)

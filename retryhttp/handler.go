@@ -20,8 +20,8 @@ import (
 func Handler(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		root := nest.Scope{}.Enter(nest.Terms{Kind: nest.Workflow}, nil)
-		defer root.Leave(&nest.Outcome{})
-		workflow := root.Begin(r.Context(), 1, 0, nil)
+		defer root.Leave(nil)
+		workflow := root.First(r.Context())
 		next.ServeHTTP(&responseWriter{ResponseWriter: w, workflow: workflow}, r.WithContext(workflow))
 	})
 }

@@ -5,6 +5,7 @@ package nest
 
 import (
 	"context"
+	"math"
 	"time"
 )
 
@@ -70,8 +71,11 @@ func (s Scope) Kind() Kind {
 // what their earlier attempts cost.
 func (s Scope) Allowance() (limit, spent int) {
 	for a := s.Attempt; a != nil; a = a.outer() {
-		limit = max(limit, a.call.limit)
-		spent += a.earlier
+		limit = max(limit, int(a.call.limit))
+		spent += a.Earlier
+	}
+	if limit == noLimit {
+		limit = math.MaxInt
 	}
 	return limit, spent
 }
