@@ -18,18 +18,26 @@ func (o *Outbox) transact(ctx context.Context, run func(ctx context.Context, tx 
 	ctx, cancel := context.WithTimeout(ctx, o.patience())
 	defer cancel()
 	return o.db.Transact(ctx, func(tx sqldb.Conn) error {
-		if err := tx.UseIndexes(ctx); err != nil {
-			return err
-		}
-		now, err := o.now(ctx, tx)
+		now, err := tx.BeginWork(ctx, o.patience())
 		if err != nil {
 			return err
 		}
-		return run(ctx, tx, now)
+		return run(ctx, tx, o.orClock(now))
 	})
 }
 
 func (o *Outbox) patience() time.Duration { return max(o.cfg.Lease, 15*time.Second) }
+
+// hookPatience is patience for a transaction in which a hook may run.
+func (o *Outbox) hookPatience() time.Duration {
+	var hook time.Duration
+	for _, a := range o.registered() {
+		if a.hooked {
+			hook = max(hook, min(a.policy.AttemptTimeout, 24*time.Hour))
+		}
+	}
+	return o.patience() + hook
+}
 
 // amend changes the one operation that where picks, in a transaction of its own.
 // Edit applies events to it under its lock, or returns errUnchanged.
@@ -43,6 +51,9 @@ func (o *Outbox) amend(ctx context.Context, where string, arg any, edit func(*ch
 		hookErr error
 	)
 	attempt := func(tx sqldb.Conn) error {
+		if err := tx.LimitIdle(ctx, o.hookPatience()); err != nil {
+			return err
+		}
 		r, err := selectRow(ctx, tx, where+lock(tx), arg)
 		if err != nil {
 			return err
@@ -106,7 +117,7 @@ func (o *Outbox) runHook(ctx context.Context, tx sqldb.Conn, c *change, ran *boo
 // trying until ctx ends.
 func (o *Outbox) record(ctx context.Context, j *job) error {
 	for pause := minPause; ; pause = min(pause*2, maxPause) {
-		try, cancel := context.WithTimeout(ctx, o.patience()+j.action.policy.AttemptTimeout)
+		try, cancel := context.WithTimeout(ctx, o.hookPatience())
 		_, err := o.amend(try, "WHERE s.seq = $1", j.seq, func(c *change, now time.Time) error {
 			if j.Next != StepSettle {
 				c.apply(event{kind: stepEnded, now: now, result: j.result})

@@ -1,6 +1,7 @@
 package outbox
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"strings"
@@ -29,14 +30,10 @@ func (d *dispatcher) cycle(mayClaim bool) (idle time.Duration, err error) {
 	var (
 		batch           = d.results[:min(len(d.results), maxClaim)]
 		stored, claimed []*change
-		began           time.Time
+		began           = time.Now()
 	)
 	err = d.transact(d.store, func(ctx context.Context, tx sqldb.Conn, now time.Time) (err error) {
 		if stored, err = write(ctx, tx, conclude(batch, now)); err != nil || !mayClaim {
-			return err
-		}
-		began = time.Now()
-		if now, err = d.now(ctx, tx); err != nil {
 			return err
 		}
 		claimed, err = d.claim(ctx, tx, now, min(d.free+len(stored), maxClaim))
@@ -93,7 +90,7 @@ func conclude(jobs []*job, now time.Time) []*change {
 func (d *dispatcher) claim(ctx context.Context, tx sqldb.Conn, now time.Time, limit int) ([]*change, error) {
 	actions := d.registered()
 	if len(actions) > 1 {
-		times, err := firstDue(ctx, tx, actions)
+		times, _, err := firstDue(ctx, tx, actions)
 		if err != nil {
 			return nil, err
 		}
@@ -117,7 +114,7 @@ func (d *dispatcher) claim(ctx context.Context, tx sqldb.Conn, now time.Time, li
 			break
 		}
 		rows, err := selectRows(ctx, tx, withPayload,
-			fmt.Sprintf("WHERE s.action = $1 AND s.version = $2 AND s.due_at <= $3 ORDER BY s.due_at LIMIT $4%s", lockFree(tx)),
+			"WHERE s.action = $1 AND s.version = $2 AND s.due_at <= $3 ORDER BY s.due_at LIMIT $4"+lockFree(tx),
 			a.name, a.version, sqldb.Micros(now), share)
 		if err != nil {
 			return nil, err
@@ -136,7 +133,7 @@ func (d *dispatcher) claim(ctx context.Context, tx sqldb.Conn, now time.Time, li
 func (d *dispatcher) untilDue() (time.Duration, error) {
 	ctx, cancel := context.WithTimeout(d.store, d.patience())
 	defer cancel()
-	times, err := firstDue(ctx, d.db.Conn, d.registered())
+	times, now, err := firstDue(ctx, d.db.Conn, d.registered())
 	if err != nil {
 		return 0, err
 	}
@@ -149,25 +146,28 @@ func (d *dispatcher) untilDue() (time.Duration, error) {
 	if first.IsZero() {
 		return d.cfg.PollInterval, nil
 	}
-	now, err := d.now(ctx, d.db.Conn)
-	return min(first.Sub(now), d.cfg.PollInterval), err
+	return min(first.Sub(d.orClock(now)), d.cfg.PollInterval), nil
 }
 
-// firstDue returns each action's earliest due time, or zero if it has none.
-func firstDue(ctx context.Context, c sqldb.Conn, actions []*action) ([]time.Time, error) {
-	queries, args := make([]string, len(actions)), make([]any, 0, 2*len(actions))
+// firstDue returns each action's earliest due time, or zero if it has none, and
+// the database's time.
+func firstDue(ctx context.Context, c sqldb.Conn, actions []*action) (times []time.Time, now time.Time, err error) {
+	known, args := make([]string, len(actions)), make([]any, 0, 2*len(actions))
 	for i, a := range actions {
-		queries[i] = fmt.Sprintf("(%d, $%d, %s)", i, 2*i+1, c.Pick(fmt.Sprintf("$%d", 2*i+2), fmt.Sprintf("$%d::bigint", 2*i+2)))
+		known[i] = fmt.Sprintf("(%d, $%d, CAST($%d AS bigint))", i, 2*i+1, 2*i+2)
 		args = append(args, a.name, a.version)
 	}
-	times := make([]time.Time, len(actions))
-	return times, c.Each(ctx, func(source sqldb.Row) error {
-		var i, micros int64
-		err := source.Scan(&i, &micros)
-		times[i] = sqldb.Time(micros)
-		return err
-	}, "WITH known (i, action, version) AS (VALUES "+strings.Join(queries, ", ")+`)
+	query := "WITH known (i, action, version) AS (VALUES " + strings.Join(known, ", ") + `)
 		SELECT i, coalesce((SELECT due_at FROM retry_outbox_status s
 			WHERE s.action = known.action AND s.version = known.version AND due_at IS NOT NULL
-			ORDER BY due_at LIMIT 1), 0) FROM known`, args...)
+			ORDER BY due_at LIMIT 1), 0), ` + c.Pick("0", sqldb.PostgresNow) + " FROM known"
+
+	times = make([]time.Time, len(actions))
+	var i, due, server int64
+	err = c.Each(ctx, func(source sqldb.Row) error {
+		err := source.Scan(&i, &due, &server)
+		times[i] = sqldb.Time(due)
+		return err
+	}, query, args...)
+	return times, sqldb.Time(cmp.Or(server, time.Now().UnixMicro())), err
 }

@@ -42,9 +42,6 @@ func (o *Outbox) perform(ctx, store context.Context, j *job) {
 	if j.Next == StepSettle {
 		return // the hook runs where the result is stored
 	}
-	if j.Next == StepSend {
-		o.observe(ctx, j.row, j.action, retry.Event{Kind: retry.EventAttempt, Attempt: j.Attempts + 1}, j.Started)
-	}
 	fns, err := j.action.bind(j.row)
 	if err != nil {
 		j.withhold(retry.ClassPermanent, err)
@@ -72,6 +69,7 @@ func (o *Outbox) perform(ctx, store context.Context, j *job) {
 	}
 	ctx, op := retry.NewWorkflow(ctx), retry.Idempotent(run)
 	if j.Next == StepSend {
+		o.observe(ctx, j.row, j.action, retry.Event{Kind: retry.EventAttempt, Attempt: j.Attempts + 1}, j.Started)
 		j.announced = j.Cost
 		budget := retry.NewBudgetFunc(j.action.remaining(&j.ledger), func(used int) bool { return o.announce(store, j, used) })
 		defer func() {

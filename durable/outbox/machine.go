@@ -127,7 +127,7 @@ func (m *machine) onResult(r result) {
 // afterFailedSend asks the core what follows an attempt that brought no receipt.
 func (m *machine) afterFailedSend(r result) {
 	if r.outcome == OutcomeNotRun { // the worker stalled, and withheld it
-		m.schedule(Pending, StepSend, m.Reason, m.now)
+		m.schedule(Pending, StepSend, m.Reason, m.nextProbe(r))
 		return
 	}
 	// The attempt is in the ledger already. Decide adds it again, so take it out.

@@ -37,7 +37,10 @@ func (m *machine) cutShort(how Outcome) result {
 func (m *machine) release(r result) Entry {
 	entry := r.entry()
 	entry.Why = m.Reason
-	m.Started, m.Cost, m.LastError = time.Time{}, 0, r.text
+	m.Started, m.Cost = time.Time{}, 0
+	if r.step == StepSend || r.text != "" || r.receipt() != nil {
+		m.LastError = r.text
+	}
 	if r.outcome == OutcomeAccepted {
 		m.Doubt = cmp.Or(m.Doubt, r.started)
 	}

@@ -116,9 +116,17 @@ func New(store Store, cfg Config) (*Outbox, error) {
 // now returns the time by which leases, waits and deadlines are kept.
 func (o *Outbox) now(ctx context.Context, c sqldb.Conn) (time.Time, error) {
 	if o.cfg.Clock != nil {
-		return sqldb.Time(o.cfg.Clock.Now().UnixMicro()), nil
+		return o.orClock(time.Time{}), nil
 	}
 	return c.Now(ctx)
+}
+
+// orClock is now, for a caller that has the database's time already.
+func (o *Outbox) orClock(database time.Time) time.Time {
+	if o.cfg.Clock != nil {
+		return sqldb.Time(o.cfg.Clock.Now().UnixMicro())
+	}
+	return database
 }
 
 func (o *Outbox) nudge() {

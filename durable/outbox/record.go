@@ -95,7 +95,7 @@ type Record struct {
 	Attempts  int       // started so far, nested ones included; it never goes down for a crash
 	Deadline  time.Time // zero until the first step, and again when an operator grants a new one
 	Receipt   Receipt   // the latest, if HasReceipt
-	LastError string    // of the latest step, on one line
+	LastError string    // the latest that still matters, on one line
 
 	HasReceipt      bool
 	CancelRequested bool

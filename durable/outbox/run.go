@@ -4,7 +4,9 @@ import (
 	"context"
 	"fmt"
 	"sync"
-	"time"
+	"sync/atomic"
+
+	"github.com/retry/retry/durable/internal/sqldb"
 )
 
 // maxSoloWrites bounds the results that Run stores one by one at the same time,
@@ -29,12 +31,8 @@ func (o *Outbox) Run(ctx context.Context) error {
 	work, interrupt := context.WithCancelCause(store)
 	defer interrupt(nil)
 
-	d := &dispatcher{
-		Outbox: o, work: work, store: store, free: o.cfg.Workers,
-		ended: make(chan *job, o.cfg.Workers), freed: make(chan struct{}, o.cfg.Workers),
-		solo: make(chan struct{}, maxSoloWrites),
-	}
-	background.Go(func() { o.keep(store, &d.held) })
+	var held leases
+	background.Go(func() { o.keep(store, &held) })
 	background.Go(func() { o.pruneRegularly(ctx) })
 	background.Go(func() {
 		<-ctx.Done()
@@ -44,122 +42,36 @@ func (o *Outbox) Run(ctx context.Context) error {
 		abandon()
 	})
 
-	d.loop(ctx)
-	if busy := o.cfg.Workers - d.free; busy > 0 {
-		return fmt.Errorf("outbox: stopped with %d steps not recorded; they will be recovered when their leases lapse", busy)
+	var (
+		dispatchers sync.WaitGroup
+		unrecorded  atomic.Int64
+	)
+	solo := make(chan struct{}, maxSoloWrites)
+	for _, workers := range o.teams() {
+		d := &dispatcher{
+			Outbox: o, work: work, store: store, held: &held, solo: solo, workers: workers, free: workers,
+			tasks: make(chan func(), workers), ended: make(chan *job, workers), freed: make(chan struct{}, workers),
+		}
+		dispatchers.Go(func() {
+			d.loop(ctx)
+			unrecorded.Add(int64(d.workers - d.free))
+		})
+	}
+	if dispatchers.Wait(); unrecorded.Load() > 0 {
+		return fmt.Errorf("outbox: stopped with %d steps not recorded; they will be recovered when their leases lapse", unrecorded.Load())
 	}
 	return nil
 }
 
-// dispatcher is the state of one Run. One goroutine stores the results and
-// claims the next steps, many to a transaction, and starts a goroutine for each.
-//
-//nolint:containedctx // it lives no longer than Run
-type dispatcher struct {
-	*Outbox
-	work  context.Context // of the steps; ends when the grace does
-	store context.Context // of the database; ends last
-
-	held  leases
-	ended chan *job     // steps that have returned
-	freed chan struct{} // one for each result that was stored by itself
-	solo  chan struct{} // a semaphore on those
-
-	free    int       // workers
-	results []*job    // waiting to be stored
-	backlog bool      // the last claim may have left due work behind
-	nudged  time.Time // when this process last enqueued
-	turn    int       // which action is served first
-}
-
-func (d *dispatcher) loop(ctx context.Context) {
-	pause := minPause
-	for d.store.Err() == nil {
-		d.collect()
-		stopping := ctx.Err() != nil
-		if stopping && d.free == d.cfg.Workers {
-			return
-		}
-		idle, err := d.cycle(!stopping)
-		if err != nil {
-			d.logFailure(d.store, "dispatch", err)
-			if len(d.results) > 0 || stopping {
-				sleep(d.store, pause)
-			} else {
-				sleep(ctx, pause)
-			}
-			pause = min(pause*2, maxPause)
-			continue
-		}
-		pause = minPause
-		if stopping {
-			d.await(d.store, d.cfg.PollInterval)
-		} else if idle > 0 {
-			d.await(ctx, idle)
-		}
+// teams divides the workers among dispatchers. PostgreSQL can run their
+// transactions side by side, which pays once each has a large batch.
+func (o *Outbox) teams() []int {
+	sizes := make([]int, 1)
+	if o.db.Dialect == sqldb.Postgres {
+		sizes = make([]int, min(max(o.cfg.Workers/128, 1), 3))
 	}
-}
-
-// collect takes in what the workers have reported so far.
-func (d *dispatcher) collect() {
-	for {
-		select {
-		case j := <-d.ended:
-			d.results = append(d.results, j)
-		case <-d.freed:
-			d.free++
-		default:
-			return
-		}
+	for i := range sizes {
+		sizes[i] = (o.cfg.Workers + i) / len(sizes)
 	}
-}
-
-// await returns when there may be something to do.
-//
-// Enqueue cannot tell when its caller commits. So after one, the dispatcher looks
-// again at once and then ever less often, which finds the operation within about
-// a third of the time that its transaction stayed open.
-func (d *dispatcher) await(ctx context.Context, idle time.Duration) {
-	const soonest = 500 * time.Microsecond
-	timer := time.NewTimer(min(idle, max(time.Since(d.nudged)/3, soonest)))
-	defer timer.Stop()
-	select {
-	case j := <-d.ended:
-		d.results = append(d.results, j)
-	case <-d.freed:
-		d.free++
-	case <-d.wake:
-		if time.Since(d.nudged) < soonest { // a burst: let it gather
-			<-timer.C
-		}
-		d.nudged = time.Now()
-	case <-timer.C:
-	case <-ctx.Done():
-	}
-}
-
-// start gives a claimed step to a worker.
-func (d *dispatcher) start(c *change, claimed time.Time) {
-	ctx, cancel := context.WithCancelCause(d.work)
-	j := &job{row: &c.row, action: c.action, claimed: claimed, cancel: cancel}
-	d.free--
-	d.held.add(j)
-	go func() {
-		defer func() { d.ended <- j }()
-		defer cancel(nil)
-		d.perform(ctx, d.store, j)
-	}()
-}
-
-// recordAlone stores a result that a batch cannot: its hook must run, or its row
-// has changed. The worker stays busy until then.
-func (d *dispatcher) recordAlone(j *job) {
-	go func() {
-		d.solo <- struct{}{}
-		err := d.record(d.store, j)
-		<-d.solo
-		if d.held.remove(j); err == nil {
-			d.freed <- struct{}{}
-		}
-	}()
+	return sizes
 }

@@ -49,6 +49,22 @@ func TestRunSendsEachOperationOnceWithinItsWorkers(t *testing.T) {
 	})
 }
 
+func TestManyWorkersAreAllUsedAndNoMore(t *testing.T) {
+	const workers = 400 // several dispatchers' worth, on PostgreSQL
+	storetest.Both(t, func(t *testing.T, b storetest.Backend) {
+		release := make(chan struct{})
+		sends := newSender(func(context.Context) any { <-release; return done })
+		r := newRig(t, b, outbox.Config{Workers: workers}, action{Send: sends.send})
+		r.enqueue(numbered(workers + 20)...)
+		r.run()
+		eventually(t, "every worker to be busy", func() bool { return sends.calls() >= workers })
+		assert.Equal(t, 20, r.count("retry_outbox_status WHERE state = 'pending'"))
+		close(release)
+		eventually(t, "the rest", func() bool { return r.count("retry_outbox_status WHERE state <> 'succeeded'") == 0 })
+		assert.Equal(t, workers+20, sends.calls())
+	})
+}
+
 func TestRunFindsItsOwnEnqueuesAndRetriesWithoutPolling(t *testing.T) {
 	storetest.Both(t, func(t *testing.T, b storetest.Backend) {
 		policy := retry.Policy{Backoff: retry.Constant(50 * time.Millisecond)}

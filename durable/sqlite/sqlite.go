@@ -40,24 +40,7 @@ type Store struct {
 // Open opens the file at path, creating it if need be, and brings its schema up
 // to date. It refuses a schema that is newer than this release.
 func Open(ctx context.Context, path string) (*Store, error) {
-	return open(path, "rwc", func(db *sqldb.DB) error {
-		// SQLite does not wait for the lock that changes the journal mode.
-		patient := retry.Policy{MaxAttempts: retry.Unlimited, Timeout: busyTimeout, Backoff: retry.FullJitter{Base: 5 * time.Millisecond}}
-		var last error
-		if err := patient.Do(retry.NewWorkflow(ctx), retry.Idempotent(func(ctx context.Context) error {
-			_, last = db.Exec(ctx, "PRAGMA journal_mode = WAL")
-			if e, ok := errors.AsType[*sqlite.Error](last); ok && e.Code()&0xff == codes.SQLITE_BUSY {
-				return retry.Transient(last)
-			}
-			return nil
-		})); err != nil {
-			return err
-		}
-		if last != nil {
-			return last
-		}
-		return db.Migrate(ctx)
-	})
+	return open(ctx, path, "rwc", (*sqldb.DB).Migrate)
 }
 
 // OpenExisting is [Open] for a file that must exist already, with the schema of
@@ -66,7 +49,7 @@ func OpenExisting(ctx context.Context, path string) (*Store, error) {
 	if _, err := os.Stat(path); err != nil {
 		return nil, fmt.Errorf("sqlite: %w", err)
 	}
-	return open(path, "rw", func(db *sqldb.DB) error { return db.Check(ctx) })
+	return open(ctx, path, "rw", (*sqldb.DB).Check)
 }
 
 // Migrations returns the SQL of each schema version, from version 1, for those
@@ -80,7 +63,7 @@ func (s *Store) DB() *sql.DB { return s.db }
 // Close closes the pool. Stop the workers first.
 func (s *Store) Close() error { return s.db.Close() }
 
-func open(path, mode string, prepare func(*sqldb.DB) error) (*Store, error) {
+func open(ctx context.Context, path, mode string, prepare func(*sqldb.DB, context.Context) error) (*Store, error) {
 	name, err := dataSource(path, mode)
 	if err != nil {
 		return nil, err
@@ -92,10 +75,26 @@ func open(path, mode string, prepare func(*sqldb.DB) error) (*Store, error) {
 	pool := sql.OpenDB(fairConnector{Connector: connector, turn: make(chan struct{}, 1)})
 	pool.SetMaxIdleConns(8)
 	db := sqldb.New(sqldb.SQLite, sqldb.Std(pool, sqldb.SQLite), nil)
-	if err := prepare(db); err != nil {
+	if err = prepare(db, ctx); err == nil {
+		err = useWAL(ctx, db)
+	}
+	if err != nil {
 		return nil, errors.Join(fmt.Errorf("sqlite: open %q: %w", path, err), pool.Close())
 	}
 	return &Store{seal: sqldb.NewSeal(db), db: pool}, nil
+}
+
+// useWAL sets the journal mode, which the file remembers. SQLite does not wait
+// for the lock that a change of mode needs.
+func useWAL(ctx context.Context, db *sqldb.DB) error {
+	patient := retry.Policy{MaxAttempts: retry.Unlimited, Timeout: busyTimeout, Backoff: retry.FullJitter{Base: 5 * time.Millisecond}}
+	return patient.Do(retry.NewWorkflow(ctx), retry.Idempotent(func(ctx context.Context) error {
+		_, err := db.Exec(ctx, "PRAGMA journal_mode = WAL")
+		if e, ok := errors.AsType[*sqlite.Error](err); ok && e.Code()&0xff == codes.SQLITE_BUSY {
+			return retry.Transient(err)
+		}
+		return retry.Permanent(err)
+	}))
 }
 
 func dataSource(path, mode string) (string, error) {

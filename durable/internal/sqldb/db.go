@@ -10,6 +10,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"math"
 	"reflect"
 	"time"
 )
@@ -177,10 +178,37 @@ func (c Conn) UseIndexes(ctx context.Context) error {
 	if c.Dialect == SQLite {
 		return nil
 	}
-	_, err := c.Exec(ctx, `SELECT set_config(name, 'off', true) FROM unnest(ARRAY[
-		'enable_seqscan', 'enable_bitmapscan', 'enable_hashjoin', 'enable_mergejoin', 'enable_sort', 'jit']) AS name`)
+	_, err := c.Exec(ctx, "SELECT "+useIndexes)
 	return err
 }
+
+// LimitIdle makes PostgreSQL end a transaction whose client falls silent for d,
+// so that a frozen process does not keep its rows locked.
+func (c Conn) LimitIdle(ctx context.Context, d time.Duration) error {
+	if c.Dialect == SQLite {
+		return nil
+	}
+	_, err := c.Exec(ctx, "SELECT "+limitIdle, milliseconds(d))
+	return err
+}
+
+// BeginWork is UseIndexes, LimitIdle and Now in one round trip.
+func (c Conn) BeginWork(ctx context.Context, idle time.Duration) (time.Time, error) {
+	if c.Dialect == SQLite {
+		return c.Now(ctx)
+	}
+	var micros int64
+	err := c.Get(ctx, []any{new(string), new(string), &micros}, "SELECT "+useIndexes+", "+limitIdle+", "+PostgresNow, milliseconds(idle))
+	return Time(micros), err
+}
+
+const (
+	useIndexes = `(SELECT max(set_config(name, 'off', true)) FROM unnest(ARRAY[
+		'enable_seqscan', 'enable_bitmapscan', 'enable_hashjoin', 'enable_mergejoin', 'enable_sort', 'jit']) AS name)`
+	limitIdle = "set_config('idle_in_transaction_session_timeout', $1, true)"
+)
+
+func milliseconds(d time.Duration) string { return fmt.Sprint(min(d.Milliseconds(), math.MaxInt32)) }
 
 // Micros returns t as it is stored. The zero time is 0.
 func Micros(t time.Time) int64 {
