@@ -2,6 +2,7 @@ package outbox
 
 import (
 	"context"
+	"sync/atomic"
 	"time"
 )
 
@@ -15,14 +16,13 @@ type dispatcher struct {
 	store context.Context // of the database; ends last
 
 	held  *leases
-	tasks chan func()   // for the workers
+	crew  crew
 	ended chan *job     // steps that have returned
 	freed chan struct{} // one for each result that was stored by itself
 	solo  chan struct{} // a semaphore on those
 
 	workers int // the most that may be busy
 	free    int
-	hired   int       // goroutines so far
 	results []*job    // waiting to be stored
 	backlog bool      // the last claim may have left due work behind
 	nudged  time.Time // when this process last enqueued
@@ -30,7 +30,8 @@ type dispatcher struct {
 }
 
 func (d *dispatcher) loop(ctx context.Context) {
-	defer close(d.tasks)
+	d.crew.hire()
+	defer close(d.crew.tasks)
 	pause := minPause
 	for d.store.Err() == nil {
 		d.collect()
@@ -106,30 +107,31 @@ func (d *dispatcher) start(c *change, claimed time.Time) {
 	j := &job{row: &c.row, action: c.action, claimed: claimed, cancel: cancel}
 	d.free--
 	d.held.add(j)
-	if d.hired < d.workers-d.free {
-		d.hired++
-		go serve(d.tasks)
-	}
-	d.tasks <- func() {
+	d.crew.tasks <- func() {
 		defer func() { d.ended <- j }()
 		defer cancel(nil)
 		d.perform(ctx, d.store, j)
 	}
 }
 
-// serve is a worker. It outlives its tasks, because growing a new stack for each
-// would cost a tenth of the time of a quick one.
-func serve(tasks <-chan func()) {
-	retired := false
-	defer func() {
-		if !retired { // a task called runtime.Goexit
-			go serve(tasks)
+// crew runs tasks at once, on as few goroutines as that takes. Growing a new
+// stack for each task would cost much of the time of a quick one.
+type crew struct {
+	tasks chan func()
+	spare atomic.Int32 // goroutines with no task; there is always one
+}
+
+func (c *crew) hire() {
+	c.spare.Add(1)
+	go func() {
+		for task := range c.tasks {
+			if c.spare.Add(-1) == 0 {
+				c.hire()
+			}
+			task()
+			c.spare.Add(1)
 		}
 	}()
-	for task := range tasks {
-		task()
-	}
-	retired = true
 }
 
 // recordAlone stores a result that a batch cannot: its hook must run, or its row

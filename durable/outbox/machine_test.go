@@ -78,7 +78,7 @@ func (w *world) apply(e event) {
 	l, _ := advance(was, r, e)
 
 	// Go on from what would have been stored.
-	text, err := json.Marshal(&l)
+	text, err := encode(&l)
 	w.l = ledger{State: l.State, Due: l.Due, Cost: l.Cost}
 	w.insist(err == nil && json.Unmarshal(text, &w.l) == nil, "the ledger survives storage")
 	w.trace = append(w.trace, fmt.Sprint(w.now.Unix()-1e9, "s ", e.kind, e.result.outcome, e.order.step, " > ", l.State, "/", l.Next, "/", l.Reason))

@@ -13,6 +13,7 @@ import (
 
 	"github.com/retry/retry"
 	"github.com/retry/retry/durable/internal/storetest"
+	"github.com/retry/retry/durable/outbox"
 )
 
 func TestEventsDescribeTheWholeOperation(t *testing.T) {
@@ -61,6 +62,14 @@ func TestEventsDescribeTheWholeOperation(t *testing.T) {
 		assert.Equal(t, want, strings.Join(lines, "; "))
 		assert.Equal(t, len(lines), mirrored)
 	}
+}
+
+func TestAnyReferenceCanBeStored(t *testing.T) {
+	storetest.Both(t, func(t *testing.T, b storetest.Backend) {
+		r := newRig(t, b, fakeTime(), action{Send: newSender(outbox.Receipt{Reference: "a\x00\xff'<b>"}).send})
+		r.enqueue("k")
+		assert.Equal(t, "a\x00\ufffd'<b>", r.drive("k").Receipt.Reference)
+	})
 }
 
 func TestStoredErrorsAreShortAndPanicsAreLogged(t *testing.T) {

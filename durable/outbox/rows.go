@@ -6,6 +6,9 @@ import (
 	"fmt"
 	"time"
 
+	jsonv2 "github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
 	"github.com/retry/retry"
 	"github.com/retry/retry/durable/internal/sqldb"
 )
@@ -177,7 +180,7 @@ func write(ctx context.Context, tx sqldb.Conn, changes []*change) ([]*change, er
 	seqs, revisions, dues, costs := make([]int64, n), make([]int64, n), make([]int64, n), make([]int64, n)
 	states, ledgers := make([]string, n), make([]string, n)
 	for i, c := range changes {
-		text, err := json.Marshal(&c.ledger)
+		text, err := encode(&c.ledger)
 		if err != nil {
 			return nil, fmt.Errorf("encode operation %s: %w", c.id, err)
 		}
@@ -202,13 +205,17 @@ func write(ctx context.Context, tx sqldb.Conn, changes []*change) ([]*change, er
 	return stored, writeHistory(ctx, tx, stored)
 }
 
+// encode is a quicker json.Marshal for our own types. A receiver's
+// reference need not be valid UTF-8, and must not fail a batch.
+func encode(v any) ([]byte, error) { return jsonv2.Marshal(v, jsontext.AllowInvalidUTF8(true)) }
+
 func writeHistory(ctx context.Context, tx sqldb.Conn, changes []*change) error {
 	seqs, revisions, entries := sqldb.Column{Name: "seq"}, sqldb.Column{Name: "revision"}, sqldb.Column{Name: "entries"}
 	for _, c := range changes {
 		if len(c.entries) == 0 {
 			continue
 		}
-		text, err := json.Marshal(c.entries)
+		text, err := encode(c.entries)
 		if err != nil {
 			return fmt.Errorf("encode the history of operation %s: %w", c.id, err)
 		}

@@ -50,7 +50,7 @@ func (o *Outbox) Run(ctx context.Context) error {
 	for _, workers := range o.teams() {
 		d := &dispatcher{
 			Outbox: o, work: work, store: store, held: &held, solo: solo, workers: workers, free: workers,
-			tasks: make(chan func(), workers), ended: make(chan *job, workers), freed: make(chan struct{}, workers),
+			crew: crew{tasks: make(chan func(), workers)}, ended: make(chan *job, workers), freed: make(chan struct{}, workers),
 		}
 		dispatchers.Go(func() {
 			d.loop(ctx)

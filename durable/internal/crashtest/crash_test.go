@@ -61,7 +61,7 @@ func TestAWorkerIsKilledAtEachPoint(t *testing.T) {
 						first := s.startWorker("first", point)
 						s.awaitStop()
 						first.kill()
-						crashed := s.get(0)
+						crashed := s.first()
 						require.Equal(t, outbox.Sending, crashed.State, "the attempt was stored before it began")
 
 						s.startWorker("second", "")
@@ -93,7 +93,7 @@ func TestCrashesGiveNoAttemptBack(t *testing.T) {
 			w := s.startWorker("doomed", "")
 			s.awaitStop()
 			w.kill()
-			assert.Equal(t, 2*crashes, s.get(0).Attempts)
+			assert.Equal(t, 2*crashes, s.first().Attempts)
 		}
 		s.startWorker("last", "")
 		got := s.wait(0)
@@ -136,9 +136,9 @@ func TestAWorkerIsPausedPastItsLease(t *testing.T) {
 		s.startWorker("rescuer", "")
 		rescued := s.wait(0)
 		require.NoError(t, sleeper.Signal(syscall.SIGCONT))
-		s.eventually("the stale result", func() bool { return len(s.get(0).History) > len(rescued.History) })
+		s.eventually("the stale result", func() bool { return len(s.first().History) > len(rescued.History) })
 
-		got := s.get(0)
+		got := s.first()
 		assert.True(t, got.History[len(got.History)-1].Late)
 		assert.Equal(t, outbox.Succeeded, got.State)
 		assert.Equal(t, "rescuer", got.Receipt.Reference)

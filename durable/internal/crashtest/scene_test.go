@@ -141,9 +141,9 @@ func (s *scene) wait(n int) outbox.Record {
 	return record
 }
 
-func (s *scene) get(n int) outbox.Record {
+func (s *scene) first() outbox.Record {
 	s.t.Helper()
-	record, err := s.queue.Get(s.t.Context(), "acme", key(n))
+	record, err := s.queue.Get(s.t.Context(), "acme", key(0))
 	require.NoError(s.t, err)
 	return record
 }

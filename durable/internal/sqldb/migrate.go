@@ -21,8 +21,8 @@ var schema embed.FS
 // Migrations returns one script for each schema version, from version 1. Each
 // ends by recording its version.
 func (d Dialect) Migrations() []string {
-	scripts := make([]string, Version)
-	for i := range scripts {
+	var scripts []string
+	for i := range Version {
 		var script strings.Builder
 		files, _ := fs.Glob(schema, fmt.Sprintf("schema/%s/%04d_*.sql", d, i+1)) // the pattern is well formed
 		for _, name := range files {
@@ -34,7 +34,7 @@ func (d Dialect) Migrations() []string {
 			script.WriteString("CREATE TABLE retry_schema (version INTEGER PRIMARY KEY);\n")
 		}
 		fmt.Fprintf(&script, "INSERT INTO retry_schema (version) VALUES (%d);\n", i+1)
-		scripts[i] = script.String()
+		scripts = append(scripts, script.String())
 	}
 	return scripts
 }
