@@ -1,0 +1,44 @@
+package retryotel
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/metric"
+)
+
+// Outbox is what [MeasureOutbox] needs of an *outbox.Outbox, or of any other queue.
+type Outbox interface {
+	// Measure reports, for each state, how many operations are in it and the age of the oldest.
+	Measure(ctx context.Context, report func(state string, count int64, oldest time.Duration)) error
+}
+
+// MeasureOutbox queries o at each collection, for the gauges retry.outbox.depth
+// and retry.outbox.oldest.age, by retry.outbox.state and with name as
+// retry.outbox.name. A nil provider is the global one. Unregister the result
+// before closing the outbox's store.
+//
+// The figures are those of the database, so every process that shares it reports
+// the same ones: take their maximum, not their sum.
+func MeasureOutbox(provider metric.MeterProvider, name string, o Outbox) (metric.Registration, error) {
+	if o == nil {
+		return nil, errors.New("retryotel: the outbox is nil")
+	}
+	m := meter(provider)
+	depth, depthErr := m.Int64ObservableGauge("retry.outbox.depth", metric.WithUnit("{operation}"),
+		metric.WithDescription("Operations in a state."))
+	age, ageErr := m.Float64ObservableGauge("retry.outbox.oldest.age", metric.WithUnit("s"),
+		metric.WithDescription("Age of the oldest operation in a state."))
+	if err := errors.Join(depthErr, ageErr); err != nil {
+		return nil, err
+	}
+	return m.RegisterCallback(func(ctx context.Context, observer metric.Observer) error {
+		return o.Measure(ctx, func(state string, count int64, oldest time.Duration) {
+			attrs := metric.WithAttributes(attribute.String("retry.outbox.name", name), attribute.String("retry.outbox.state", state))
+			observer.ObserveInt64(depth, count, attrs)
+			observer.ObserveFloat64(age, oldest.Seconds(), attrs)
+		})
+	}, depth, age)
+}
