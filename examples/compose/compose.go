@@ -1,0 +1,103 @@
+// Package compose holds recipes that combine retries with the things around
+// them. Each is meant to be copied and changed.
+package compose
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"time"
+
+	"github.com/sony/gobreaker/v2"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/retry/retry"
+)
+
+// AwaitDependency pings until the dependency answers, for two minutes at most.
+func AwaitDependency(ctx context.Context, ping func(context.Context) error) error {
+	boot := retry.Policy{
+		MaxAttempts:    retry.Unlimited,
+		Timeout:        2 * time.Minute,
+		AttemptTimeout: 5 * time.Second,
+		Classifier:     retry.RetryAll, // at boot, even "no such host" may pass
+	}
+	return boot.Do(ctx, retry.Idempotent(ping))
+}
+
+// Consume keeps a session with a broker open until ctx ends or the session
+// returns an error marked retry.Permanent.
+func Consume(ctx context.Context, session func(context.Context) error) error {
+	reconnect := retry.Policy{
+		MaxAttempts: retry.Unlimited,
+		Backoff:     retry.EqualJitter{Base: time.Second, Cap: time.Minute},
+		ResetAfter:  5 * time.Minute, // after a healthy session, come back quickly
+		Classifier:  retry.RetryAll,
+	}
+	return reconnect.Do(ctx, retry.Idempotent(func(ctx context.Context) error {
+		// What happens to one message must not decide whether we reconnect.
+		if err := session(retry.NewWorkflow(ctx)); err != nil {
+			return err
+		}
+		return errors.New("the broker ended the session")
+	}))
+}
+
+// WithFreshToken makes a call, and once more after refresh if it was denied.
+func WithFreshToken(ctx context.Context, refresh, call func(context.Context) error) error {
+	err := call(ctx)
+	status, ok := errors.AsType[*retry.StatusError](err)
+	if !ok || status.Code != http.StatusUnauthorized || errors.Is(err, retry.ErrUncertain) {
+		return err // when uncertain, an attempt before the 401 may have worked
+	}
+	if refreshErr := refresh(ctx); refreshErr != nil {
+		return errors.Join(err, refreshErr)
+	}
+	return call(ctx)
+}
+
+// WithFallback turns to fallback when primary is down and surely did nothing.
+func WithFallback(ctx context.Context, primary, fallback func(context.Context) error) error {
+	err := primary(ctx)
+	class := retry.Classify(err).Class
+	down := class == retry.ClassTransient || class == retry.ClassThrottled
+	if !down || errors.Is(err, retry.ErrUncertain) {
+		return err // the fallback does not know the primary's keys
+	}
+	return fallback(ctx)
+}
+
+// FanOut fetches every item, with one attempt for each and some to spare.
+func FanOut(ctx context.Context, items []string, fetch func(context.Context, string) error) error {
+	ctx = retry.WithBudget(ctx, retry.NewBudget(len(items)+len(items)/5+2))
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(8)
+	for _, item := range items {
+		group.Go(func() error { return fetch(ctx, item) })
+	}
+	return group.Wait()
+}
+
+// NewBreaker returns a breaker that opens after five failures in a row.
+func NewBreaker[T any]() *gobreaker.CircuitBreaker[T] {
+	return gobreaker.NewCircuitBreaker[T](gobreaker.Settings{
+		ReadyToTrip: func(c gobreaker.Counts) bool { return c.ConsecutiveFailures >= 5 },
+		// A 404 shows a healthy server, and a cancelled call shows nothing.
+		IsSuccessful: func(err error) bool {
+			v := retry.Classify(err)
+			return err == nil || v.Class != retry.ClassTransient && v.Effect == retry.EffectNone
+		},
+		IsExcluded: func(err error) bool { return errors.Is(err, context.Canceled) },
+	})
+}
+
+// GetThrough retries around a breaker, which so counts every attempt.
+func GetThrough[T any](ctx context.Context, p retry.Policy, breaker *gobreaker.CircuitBreaker[T], get func(context.Context) (T, error)) (T, error) {
+	return retry.Get(ctx, p, func(ctx context.Context) (T, error) {
+		value, err := breaker.Execute(func() (T, error) { return get(ctx) })
+		if errors.Is(err, gobreaker.ErrOpenState) || errors.Is(err, gobreaker.ErrTooManyRequests) {
+			err = retry.Rejected(err) // nothing was sent, and failing fast is the point
+		}
+		return value, err
+	})
+}

@@ -1,0 +1,79 @@
+package telemetry_test
+
+import (
+	"context"
+	"errors"
+	"path/filepath"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"go.opentelemetry.io/otel/attribute"
+	sdkmetric "go.opentelemetry.io/otel/sdk/metric"
+	"go.opentelemetry.io/otel/sdk/metric/metricdata"
+	"go.uber.org/goleak"
+
+	"github.com/retry/retry"
+	"github.com/retry/retry/durable/outbox"
+	"github.com/retry/retry/durable/sqlite"
+	"github.com/retry/retry/examples/telemetry"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+func TestOutboxReachesMetrics(t *testing.T) {
+	ctx, reader := t.Context(), sdkmetric.NewManualReader()
+	store, err := sqlite.Open(ctx, filepath.Join(t.TempDir(), "app.db"))
+	require.NoError(t, err)
+	defer store.Close()
+	box, gauges, err := telemetry.NewOutbox(store, sdkmetric.NewMeterProvider(sdkmetric.WithReader(reader)))
+	require.NoError(t, err)
+	defer func() { assert.NoError(t, gauges.Unregister()) }()
+
+	queue, err := outbox.Register(box, outbox.Action[string]{Name: "mail", Version: 1,
+		Send: func(_ context.Context, op outbox.Operation[string]) (outbox.Receipt, error) {
+			if op.Key == "lost" {
+				return outbox.Receipt{}, retry.Transient(errors.New("no reply"))
+			}
+			return outbox.Receipt{}, nil
+		}})
+	require.NoError(t, err)
+	tx, err := store.DB().BeginTx(ctx, nil)
+	require.NoError(t, err)
+	for _, key := range []retry.Key{"sent", "lost", "waiting", "waiting-too"} {
+		_, err = queue.Enqueue(ctx, tx, "acme", key, "hello")
+		require.NoError(t, err)
+	}
+	require.NoError(t, tx.Commit())
+	for _, key := range []retry.Key{"sent", "lost"} {
+		_, err = queue.Step(ctx, "acme", key)
+		require.NoError(t, err)
+	}
+
+	var data metricdata.ResourceMetrics
+	require.NoError(t, reader.Collect(ctx, &data))
+	counts, ages := map[string]int64{}, 0
+	for _, m := range data.ScopeMetrics[0].Metrics {
+		var points []metricdata.DataPoint[int64]
+		switch d := m.Data.(type) {
+		case metricdata.Sum[int64]:
+			points = d.DataPoints
+		case metricdata.Gauge[int64]:
+			points = d.DataPoints
+		case metricdata.Gauge[float64]:
+			ages = len(d.DataPoints)
+		}
+		for _, p := range points {
+			counts[m.Name+" "+p.Attributes.Encoded(attribute.DefaultEncoder())] = p.Value
+		}
+	}
+	assert.Subset(t, counts, map[string]int64{
+		"retry.attempts retry.attempt.repeat=false,retry.name=mail":                       2,
+		"retry.calls retry.name=mail,retry.outcome=success":                               1,
+		"retry.calls error.type=unsafe_to_repeat,retry.name=mail,retry.outcome=uncertain": 1,
+		"retry.outbox.depth retry.outbox.name=main,retry.outbox.state=pending":            2,
+		"retry.outbox.depth retry.outbox.name=main,retry.outbox.state=uncertain":          1,
+		"retry.outbox.depth retry.outbox.name=main,retry.outbox.state=blocked":            0,
+	})
+	assert.Equal(t, 5, ages, "one for each state that is not final")
+}
