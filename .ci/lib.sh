@@ -3,6 +3,11 @@
 root_module=github.com/retry/retry
 published_submodules=(durable retrygrpc retryotel)
 
+fail() {
+	echo "$*" >&2
+	exit 1
+}
+
 # use_local_git DIR makes the go command fetch this project from the repository
 # at DIR, and everything else as usual.
 use_local_git() {
@@ -13,4 +18,11 @@ use_local_git() {
 # pinned_versions FILE... prints the versions of the root module that the files name.
 pinned_versions() {
 	grep -ohE "$root_module v[^ ]+" "$@" | cut -d' ' -f2 | sort -u
+}
+
+# version_of COMMIT prints the commit's pseudo-version. Call use_local_git first.
+version_of() {
+	local commit
+	commit=$(git rev-parse "$1^{commit}")
+	(cd / && GOWORK=off go list -m -f '{{.Version}}' "$root_module@$commit")
 }
