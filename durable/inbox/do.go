@@ -1,0 +1,127 @@
+package inbox
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"reflect"
+
+	"github.com/retry/retry"
+	"github.com/retry/retry/durable/internal/sqldb"
+)
+
+// Call is one request to [Do]. Account and Key identify it. Action and Payload
+// say what it asks for, and a repeat must have the same.
+type Call struct {
+	// Account is the authenticated sender. Never take it from the payload.
+	Account string
+
+	// Key is the sender's name for the intent, such as a message's ID. If one
+	// message causes two calls, give each its own [retry.Key.Step].
+	Key retry.Key
+
+	// Action names the work, in up to 255 bytes.
+	Action string
+
+	// Payload may be empty. JSON is compared without regard to spacing or the
+	// order of fields, and anything else byte for byte. Only a digest is stored.
+	Payload []byte
+}
+
+// Do calls run in a transaction, unless an earlier call with the same account and
+// key has succeeded. Run's writes and its result commit together, so they happen
+// exactly once, whatever crashes. A repeat gets that result, with replayed true.
+// The result is stored by encoding/json.
+//
+// Tx is pgx.Tx for a store on a pgx pool, and otherwise *sql.Tx; on PostgreSQL
+// it is READ COMMITTED. Run must not end it, and must have no effect outside it:
+// to reach another system, enqueue an outbox operation in it.
+//
+// If run fails or panics, its writes are rolled back, the key stays free, and Do
+// returns the error as it is. To give repeats the same refusal, make that part
+// of the result. Do's own errors are marked for [retry.Classify]:
+//
+//	ErrRunning            an earlier call has not ended; try again
+//	retry.ErrKeyConflict  the key was used with another action or payload
+//	ErrNoResult           it happened, but the result cannot be replayed
+//	retry.ErrUncertain    an earlier run committed the transaction itself
+//	a database's error    it may have committed; try again to find out
+func Do[Tx, T any](ctx context.Context, in *Inbox, call Call, run func(context.Context, Tx) (T, error)) (result T, replayed bool, err error) {
+	if in == nil || run == nil {
+		return result, false, retry.Rejected(invalid("Do needs an inbox and a function"))
+	}
+	c, err := in.claimOf(call)
+	if err != nil {
+		return result, false, retry.Rejected(err)
+	}
+	ctx, cancel := context.WithTimeout(ctx, in.cfg.Timeout)
+	defer cancel()
+
+	var fresh T
+	var failure error // of the work, and not of the inbox
+	earlier, err := in.once(ctx, c, func() error {
+		return in.transact(ctx, c, func(tx sqldb.Conn) (stored Response, _ error) {
+			fresh, stored.Body, failure = runAndEncode(ctx, tx.Native, run)
+			return stored, failure
+		})
+	})
+	switch {
+	case failure != nil:
+		return result, false, failure
+	case errors.Is(err, retry.ErrKeyConflict):
+		return result, false, retry.Rejected(fmt.Errorf("%w: key %q has another action or payload", err, c.key))
+	case errors.Is(err, ErrRunning):
+		return result, false, retry.Transient(err)
+	case err != nil:
+		return result, false, retry.Transient(fmt.Errorf("inbox: %s: %w", c.action, err))
+	case earlier != nil:
+		result, err = decodeResult[T](earlier)
+		return result, err == nil, err
+	}
+	return fresh, false, nil
+}
+
+func (in *Inbox) claimOf(call Call) (*claim, error) {
+	id := identity{call.Account, call.Key}
+	if err := errors.Join(id.validate(), checkText("Call.Action", call.Action, maxName)); err != nil {
+		return nil, err
+	}
+	if len(call.Payload) > in.cfg.MaxRequest {
+		return nil, invalid("the payload is %d bytes long; Config.MaxRequest is %d", len(call.Payload), in.cfg.MaxRequest)
+	}
+	return newClaim(id, call.Action, callFingerprint(call)), nil
+}
+
+func runAndEncode[Tx, T any](ctx context.Context, native any, run func(context.Context, Tx) (T, error)) (result T, text []byte, err error) {
+	tx, ok := native.(Tx)
+	if !ok {
+		return result, nil, retry.Rejected(invalid("the function takes %v, but this store's transactions are %T", reflect.TypeFor[Tx](), native))
+	}
+	if result, err = run(ctx, tx); err != nil {
+		return result, nil, err
+	}
+	// Find out now, while it can be undone, whether a repeat could be answered.
+	if text, err = json.Marshal(&result); err == nil {
+		err = json.Unmarshal(text, new(T))
+	}
+	if err != nil {
+		return result, nil, retry.Rejected(fmt.Errorf("%w: %w", invalid("the result does not survive encoding as JSON"), err))
+	}
+	return result, text, nil
+}
+
+func decodeResult[T any](r *row) (none T, _ error) {
+	happened := retry.Verdict{Class: retry.ClassPermanent, Effect: retry.EffectApplied}
+	switch {
+	case r.State == Uncertain:
+		return none, retry.Permanent(fmt.Errorf("%w: key %q has no outcome, and waits for an operator", retry.ErrUncertain, r.Key))
+	case r.BodyOmitted:
+		return none, retry.Mark(fmt.Errorf("%w: it was larger than Config.MaxResponse", ErrNoResult), happened)
+	}
+	var result T
+	if err := json.Unmarshal(r.Response.Body, &result); err != nil {
+		return none, retry.Mark(fmt.Errorf("%w: %w", ErrNoResult, err), happened)
+	}
+	return result, nil
+}

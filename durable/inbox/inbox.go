@@ -1,0 +1,129 @@
+package inbox
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"log/slog"
+	"strings"
+	"sync"
+	"time"
+	"unicode/utf8"
+
+	"github.com/retry/retry"
+	"github.com/retry/retry/durable/internal/sqldb"
+)
+
+// Errors that callers can test for with errors.Is. Bad arguments match
+// [retry.ErrInvalid], [retry.ErrKeyRequired] or [retry.ErrKeyConflict].
+var (
+	// ErrRunning means that an earlier call with the key has not ended. Try again.
+	ErrRunning = errors.New("inbox: the key is still running")
+
+	// ErrNoResult means that an earlier call with the key succeeded, but that its
+	// result was too large to keep, or does not decode. It is not run again.
+	ErrNoResult = errors.New("inbox: the key has run, but its result is not available")
+
+	// ErrNotFound means that the account has no such key.
+	ErrNotFound = errors.New("inbox: no such key")
+
+	// ErrChanged refuses an operator's change to a record that has moved on since it was read.
+	ErrChanged = errors.New("inbox: the record changed meanwhile")
+
+	// ErrNotAllowed refuses an operator's change that the record's state does not take.
+	ErrNotAllowed = errors.New("inbox: not allowed")
+)
+
+// Store is a *sqlite.Store or a *postgres.Store. No other type can implement
+// it, so that it can grow.
+type Store interface{ sqldb.Store }
+
+// Config tunes an Inbox. The zero value works.
+type Config struct {
+	// Timeout ends the context of a handler, a hook or Do's function. It is also
+	// how long PostgreSQL keeps the transaction of a silent process. Zero is 1m.
+	Timeout time.Duration
+
+	// Lease is how long a process may be silent before the keys that it runs
+	// outside a transaction are Uncertain. It is renewed while a handler runs, so
+	// it need not cover one. Zero is 30s.
+	Lease time.Duration
+
+	// MaxRequest is the limit on a request's body or a call's payload, in bytes.
+	// A larger one is refused. Zero is 1 MiB.
+	MaxRequest int
+
+	// MaxResponse is the limit on what is stored of a response or a result, in
+	// bytes, headers included. A larger one goes to its first caller whole, and is
+	// stored without its body. Zero is 1 MiB.
+	MaxResponse int
+
+	// Clock, for tests, replaces the database's time. Timeouts and the renewal
+	// of leases stay in real time.
+	Clock retry.Clock
+
+	// Logger hears of database failures, failing hooks, and keys that need a
+	// person. Nil is slog.Default.
+	Logger *slog.Logger
+}
+
+// Inbox remembers keys and their outcomes. It is safe for concurrent use, and
+// any number of processes may have one on the same store.
+type Inbox struct {
+	db  *sqldb.DB
+	cfg Config
+
+	// running holds the identity of each run in this process, while it lasts. It
+	// spares a duplicate the wait for SQLite's write lock; safety does not rest on it.
+	running sync.Map
+}
+
+// New returns an inbox on store. It starts nothing, and has nothing to close.
+func New(store Store, cfg Config) (*Inbox, error) {
+	db := sqldb.Of(store)
+	if db == nil {
+		return nil, invalid("the store is nil, or was not opened")
+	}
+	cfg.Timeout = cmp.Or(cfg.Timeout, time.Minute)
+	cfg.Lease = cmp.Or(cfg.Lease, 30*time.Second)
+	cfg.MaxRequest = cmp.Or(cfg.MaxRequest, 1<<20)
+	cfg.MaxResponse = cmp.Or(cfg.MaxResponse, 1<<20)
+	cfg.Logger = cmp.Or(cfg.Logger, slog.Default())
+	if err := errors.Join(
+		atLeast("Config.Timeout", cfg.Timeout, time.Millisecond),
+		atLeast("Config.Lease", cfg.Lease, time.Millisecond),
+		atLeast("Config.MaxRequest", cfg.MaxRequest, 1),
+		atLeast("Config.MaxResponse", cfg.MaxResponse, 1),
+	); err != nil {
+		return nil, err
+	}
+	return &Inbox{db: db, cfg: cfg}, nil
+}
+
+// Limits on stored text, in bytes.
+const (
+	maxName = 255
+	maxNote = 4096
+)
+
+func invalid(format string, args ...any) error {
+	return fmt.Errorf("%w: inbox: %s", retry.ErrInvalid, fmt.Sprintf(format, args...))
+}
+
+func atLeast[N int | time.Duration](what string, n, least N) error {
+	if n < least {
+		return invalid("%s is %v; want at least %v", what, n, least)
+	}
+	return nil
+}
+
+// checkText refuses text that is blank, too long, or not fit for a text column.
+func checkText(what, text string, limit int) error {
+	if len(text) > limit {
+		return invalid("%s is %d bytes long; the limit is %d", what, len(text), limit)
+	}
+	if strings.TrimSpace(text) == "" || strings.ContainsRune(text, 0) || !utf8.ValidString(text) {
+		return invalid("%s is %q; want UTF-8 text that is not blank and has no NUL", what, text)
+	}
+	return nil
+}

@@ -1,0 +1,63 @@
+package inbox
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"net/http"
+)
+
+// problem is an answer of the middleware's own, in the form of RFC 9457. With no
+// "type" member, its title is the status's; programs go by "code".
+type problem struct {
+	status int
+	code   string
+	detail string
+	header http.Header
+}
+
+var (
+	stillRunning = &problem{http.StatusConflict, "key_in_use",
+		"A request with this idempotency key is still running. Send the same request again later.", http.Header{"Retry-After": {"1"}}}
+	keyReused = &problem{http.StatusUnprocessableEntity, "key_reused",
+		"This idempotency key was used with another method, path, query or body. Give each operation its own key.", nil}
+	outcomeUnknown = &problem{http.StatusInternalServerError, "outcome_unknown",
+		"An earlier request with this idempotency key may have taken effect, so it was not run again. A new key could repeat the effect.", nil}
+	unavailable = &problem{http.StatusServiceUnavailable, "store_unavailable",
+		"The outcome could not be read or stored. Send the same request again, with the same idempotency key.", http.Header{"Retry-After": {"1"}}}
+	bodyConsumed = &problem{http.StatusInternalServerError, "body_unreadable",
+		"The server read the body before it checked the idempotency key. Nothing was run.", nil}
+)
+
+func noAccount(status int, header http.Header) *problem {
+	return &problem{status, "no_account", "The request's account could not be established. Nothing was run.", header}
+}
+
+func missingKey(name string) *problem {
+	return &problem{http.StatusBadRequest, "key_missing",
+		"This request needs a unique key, such as a UUID, in its " + name + " header.", nil}
+}
+
+func malformedKey(name, why string) *problem {
+	return &problem{http.StatusBadRequest, "key_malformed", "The " + name + " header is unusable: " + why + ".", nil}
+}
+
+func tooLarge(limit int64) *problem {
+	return &problem{http.StatusRequestEntityTooLarge, "body_too_large", fmt.Sprintf("The body is larger than the limit of %d bytes.", limit), nil}
+}
+
+func unreadable(status int) *problem {
+	return &problem{status, "body_unreadable", "The body could not be read to its end. Nothing was run.", nil}
+}
+
+func (p *problem) write(w http.ResponseWriter) {
+	maps.Copy(w.Header(), p.header.Clone())
+	w.Header().Set("Content-Type", "application/problem+json")
+	w.WriteHeader(p.status)
+	_ = json.NewEncoder(w).Encode(struct { // it fails only if the caller has gone
+		Title  string `json:"title"`
+		Status int    `json:"status"`
+		Code   string `json:"code"`
+		Detail string `json:"detail"`
+	}{http.StatusText(p.status), p.status, p.code, p.detail})
+}

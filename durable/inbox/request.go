@@ -1,0 +1,127 @@
+package inbox
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"io"
+	"net/http"
+	"net/url"
+	"os"
+	"regexp"
+	"strings"
+
+	"github.com/retry/retry"
+)
+
+// request is an HTTP request that has been read to its end.
+type request struct {
+	*claim
+	original *http.Request
+	body     []byte
+}
+
+// with returns a copy of the request whose body is unread.
+func (req *request) with(ctx context.Context) *http.Request {
+	r := req.original.WithContext(ctx)
+	r.Body = io.NopCloser(bytes.NewReader(req.body))
+	return r
+}
+
+// removeUploads deletes the temporary files of a form that was parsed on a copy
+// of a request. net/http does that only for the request that it made.
+func removeUploads(r *http.Request) {
+	if r.MultipartForm != nil {
+		_ = r.MultipartForm.RemoveAll() // as net/http does
+	}
+}
+
+// read takes what identifies a request, leaving the costly body until last.
+func (m *middleware) read(w http.ResponseWriter, r *http.Request) (*request, *problem) {
+	account, refusal := m.account(r)
+	if refusal != nil {
+		return nil, refusal
+	}
+	key, refusal := readKey(r.Header, m.cfg.KeyHeader)
+	if refusal != nil {
+		return nil, refusal
+	}
+	body, refusal := readBody(w, r, int64(m.in.cfg.MaxRequest))
+	if refusal != nil {
+		return nil, refusal
+	}
+	target, err := url.ParseRequestURI(r.RequestURI) // as sent: http.StripPrefix gives two routes one r.URL
+	if err != nil {
+		target = r.URL // the request did not come from a server
+	}
+	action := r.Method + " " + target.EscapedPath()
+	fingerprint := requestFingerprint(r.Method, target, r.Header.Get("Content-Type"), body)
+	return &request{newClaim(identity{account, key}, action[:min(len(action), maxName)], fingerprint), r, body}, nil
+}
+
+func (m *middleware) account(r *http.Request) (string, *problem) {
+	account, err := m.cfg.Account(r)
+	if e, ok := errors.AsType[*retry.StatusError](err); ok && e.Code >= http.StatusBadRequest && e.Code < 600 {
+		return "", noAccount(e.Code, e.Header)
+	}
+	if err != nil || account == "" {
+		return "", noAccount(http.StatusUnauthorized, nil)
+	}
+	if err := checkText("the account", account, maxName); err != nil {
+		m.in.cfg.Logger.ErrorContext(r.Context(), "inbox: HTTPConfig.Account returned an unusable account", "error", err)
+		return "", noAccount(http.StatusInternalServerError, nil)
+	}
+	return account, nil
+}
+
+var (
+	// quotedKey is a structured-field string (RFC 9651), whose parameters mean nothing here.
+	quotedKey = regexp.MustCompile(`^"((?:[^"\\]|\\["\\])*)"(?:;[^,]*)?$`)
+	unescape  = strings.NewReplacer(`\"`, `"`, `\\`, `\`)
+)
+
+// readKey takes "abc" and abc for one key, since telling them apart could repeat an effect.
+func readKey(h http.Header, name string) (key retry.Key, _ *problem) {
+	for i, text := range h.Values(name) {
+		if text = strings.Trim(text, " \t"); strings.HasPrefix(text, `"`) {
+			match := quotedKey.FindStringSubmatch(text)
+			if match == nil {
+				return "", malformedKey(name, "it begins with a quote, but is not one quoted string")
+			}
+			text = unescape.Replace(match[1])
+		}
+		if i > 0 && retry.Key(text) != key {
+			return "", malformedKey(name, "it was sent more than once, with different keys")
+		}
+		key = retry.Key(text)
+	}
+	if key == "" {
+		return "", missingKey(name)
+	}
+	if err := key.Validate(); err != nil {
+		return "", malformedKey(name, strings.TrimPrefix(err.Error(), retry.ErrInvalid.Error()+": "))
+	}
+	return key, nil
+}
+
+func readBody(w http.ResponseWriter, r *http.Request, limit int64) ([]byte, *problem) {
+	if r.ContentLength > limit {
+		return nil, tooLarge(limit)
+	}
+	if r.Body == nil {
+		return nil, nil
+	}
+	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, limit))
+	if e, ok := errors.AsType[*http.MaxBytesError](err); ok {
+		return nil, tooLarge(e.Limit)
+	}
+	switch {
+	case errors.Is(err, os.ErrDeadlineExceeded), errors.Is(err, io.ErrUnexpectedEOF):
+		return nil, unreadable(http.StatusRequestTimeout) // which a caller may retry
+	case err != nil:
+		return nil, unreadable(http.StatusBadRequest)
+	case len(body) == 0 && r.ContentLength > 0:
+		return nil, bodyConsumed
+	}
+	return body, nil
+}
