@@ -28,7 +28,8 @@ type call struct {
 
 	read       bool // it has no side effects
 	idempotent bool
-	keys       []string // from WithKey
+	keys       []string  // from WithKey
+	key        retry.Key // the one that is sent, once declared
 
 	onFinish []func(error) // the caller's, which expect one run for the whole call
 	finished sync.Once
@@ -113,7 +114,8 @@ func (c *call) declare(ctx context.Context, request any, attempt func(context.Co
 	if outer.Key != "" && !c.read && retry.BindKey(ctx, key, digest(c.method, request)) != nil {
 		return retry.Op{}, fmt.Errorf("%w (send the same message on every attempt, and give each write its own Key.Step)", retry.ErrKeyConflict)
 	}
-	return retry.Op{Key: key, Run: func(ctx context.Context) error {
+	c.key = key
+	return retry.Op{Key: key, KeyRetention: c.settings.KeyRetention, Run: func(ctx context.Context) error {
 		if len(present) == 0 {
 			ctx = metadata.AppendToOutgoingContext(ctx, header, string(key))
 		}
@@ -126,8 +128,8 @@ func (c *call) declare(ctx context.Context, request any, attempt func(context.Co
 func (c *call) asWrite(attempt func(context.Context) error) func(context.Context) error {
 	once := retry.Policy{MaxAttempts: 1, Classifier: c.policy.Classifier}
 	return func(ctx context.Context) (err error) {
-		refusal := once.Do(ctx, retry.Unkeyed(func(ctx context.Context) error {
-			err = attempt(ctx)
+		refusal := once.Do(ctx, retry.Unkeyed(func(context.Context) error {
+			err = attempt(ctx) // the outer context has the attempt's true number
 			return err
 		}))
 		return cmp.Or(err, refusal)

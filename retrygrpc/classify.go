@@ -24,12 +24,16 @@ import (
 // A hint is a RetryInfo detail or, through the interceptors, a
 // grpc-retry-pushback-ms trailer. Without one, ResourceExhausted may mean that
 // the work was done and its reply was too large. An error with no status gets
-// the zero Verdict.
+// the zero Verdict. The effect of a [*retry.Error] is that of all its attempts.
 func Classify(err error) retry.Verdict {
+	v := classifyStatus(statusIn(err), false)
 	if f, ok := errors.AsType[*failure](err); ok {
-		return f.verdict
+		v = f.verdict
 	}
-	return classifyStatus(statusIn(err), false)
+	if e, ok := errors.AsType[*retry.Error](err); ok && v.Class != retry.ClassUnknown {
+		v.Effect = e.Effect
+	}
+	return v
 }
 
 // classifyStatus judges s, which may be nil. Hinted says that a pushback came with it.

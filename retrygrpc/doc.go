@@ -26,4 +26,12 @@
 // its header. Policy.Timeout and AttemptTimeout bound only that part; the rest
 // runs under the caller's context. Client and bidirectional streams are never
 // retried, but count against budgets and as writes of the enclosing op.
+// Once the caller has a stream's answer in part, or a client stream is open, any
+// failure of it is uncertain unless the call is idempotent.
+//
+// # Other retry loops
+//
+// A client library's own loop, such as gax in Google's clients, runs above the
+// interceptors. It multiplies their attempts, and repeats a write that they
+// report as uncertain. Turn it off.
 package retrygrpc

@@ -27,14 +27,14 @@ type failure struct { //nolint:errname // named as in retry.Failure
 	verdict retry.Verdict
 }
 
-// uncertainError is the failure of a stream that may have had an effect.
-type uncertainError struct{ statusError }
-
-func (e *uncertainError) Error() string {
-	return e.err.Error() + "; outcome uncertain: find out what happened before repeating the stream"
+// brokenError is the failure of a stream that its caller had begun to use. It
+// unwraps to a *retry.Error, whose own text would speak of attempts and keys.
+type brokenError struct {
+	statusError
+	text string
 }
 
-func (e *uncertainError) Is(target error) bool { return target == retry.ErrUncertain }
+func (e *brokenError) Error() string { return e.text }
 
 // withStatus gives a failure of Do the status of its last attempt or, if none
 // was made, one that says why.

@@ -2,6 +2,7 @@ package retrygrpc
 
 import (
 	"context"
+	"time"
 
 	"google.golang.org/grpc"
 
@@ -30,6 +31,9 @@ type Interceptor struct {
 	// KeyHeader is the metadata entry that carries the key.
 	// Empty is "idempotency-key".
 	KeyHeader string
+
+	// KeyRetention is how long the service remembers a key. Zero is long enough.
+	KeyRetention time.Duration
 }
 
 // DialOptions is [Interceptor.DialOptions] for an Interceptor with only a policy.
@@ -84,7 +88,8 @@ func Idempotent() grpc.CallOption { return idempotentOption{} }
 // key, the call is refused with [retry.ErrInvalid].
 func WithKey(key retry.Key) grpc.CallOption { return keyOption{key: key} }
 
-// WithPolicy returns a call option that replaces [Interceptor.Policy].
+// WithPolicy returns a call option that replaces the whole of
+// [Interceptor.Policy], its Observe and Throttle included.
 func WithPolicy(p retry.Policy) grpc.CallOption { return policyOption{policy: p} }
 
 type idempotentOption struct{ grpc.EmptyCallOption }

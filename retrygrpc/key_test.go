@@ -3,6 +3,7 @@ package retrygrpc_test
 import (
 	"context"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -84,4 +85,12 @@ func TestBadKeysAreRefusedUnsent(t *testing.T) {
 	refused(retry.ErrInvalid, retrygrpc.WithKey("two words"))
 	refused(retry.ErrInvalid, retrygrpc.WithKey("a"), retrygrpc.WithKey("b"))
 	assert.Zero(t, s.count())
+}
+
+func TestKeyIsNotSentOnceTheServiceHasForgottenIt(t *testing.T) {
+	s := serve(t, unavailable)
+	conn := s.dial(t, retrygrpc.Interceptor{AddKey: true, KeyRetention: 90 * time.Second,
+		Policy: retry.Policy{MaxAttempts: 10, Backoff: retry.Constant(time.Minute)}})
+	assert.ErrorIs(t, invoke(t.Context(), conn, charge, "x"), retry.ErrUncertain)
+	assert.Equal(t, 2, s.count())
 }

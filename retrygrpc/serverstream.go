@@ -8,6 +8,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/emptypb"
 )
 
@@ -42,6 +43,9 @@ func newServerStream(o *opener) *serverStream {
 // begin starts the loop, and reports whether it had not started before.
 func (s *serverStream) begin(request any) (begun bool) {
 	s.start.Do(func() {
+		if m, ok := request.(proto.Message); ok {
+			request = proto.Clone(m) // the caller may reuse it while the loop still runs
+		}
 		s.request, begun = request, true
 		go s.loop()
 	})

@@ -18,6 +18,7 @@ type opener struct {
 	desc     *grpc.StreamDesc
 	conn     *grpc.ClientConn
 	streamer grpc.Streamer
+	attempts int
 }
 
 // openOnce opens a client stream. It is never retried, but goes through the loop
@@ -42,14 +43,14 @@ type stream struct {
 	grpc.ClientStream // nil until open succeeds
 	*opener
 
-	ctx      context.Context //nolint:containedctx // the stream's own
-	cancel   context.CancelFunc
-	witness  *witness
-	received bool // the caller has had a message
+	ctx     context.Context //nolint:containedctx // the stream's own
+	cancel  context.CancelFunc
+	witness *witness
 }
 
 func (o *opener) newStream(attempt context.Context) *stream {
 	ctx, cancel := context.WithCancel(streamContext{o.caller, context.WithoutCancel(attempt)})
+	o.attempts++
 	return &stream{opener: o, ctx: ctx, cancel: cancel, witness: newWitness()}
 }
 
@@ -107,7 +108,7 @@ func (s *stream) SendMsg(m any) error {
 	if err == nil || isEOF(err) { // after io.EOF, RecvMsg has the status
 		return err
 	}
-	return s.end(s.broken(err, true))
+	return s.end(s.broken(err))
 }
 
 // RecvMsg implements grpc.ClientStream.
@@ -119,13 +120,12 @@ func (s *stream) RecvMsg(m any) error {
 func (s *stream) delivered(err error) error {
 	switch {
 	case err == nil && s.desc.ServerStreams:
-		s.received = true
 		return nil
 	case err == nil, isEOF(err):
 		_ = s.end(nil)
 		return err
 	}
-	return s.end(s.broken(err, s.received))
+	return s.end(s.broken(err))
 }
 
 func (s *stream) end(err error) error {
@@ -135,19 +135,23 @@ func (s *stream) end(err error) error {
 }
 
 // broken returns the error for a failure that comes too late to be retried here.
-// It carries the verdict, so that an enclosing op can open the stream anew.
-// After partial work, no status proves that nothing happened.
-func (s *stream) broken(err error, partial bool) error {
+// It carries the verdict as a call's error does, so that an enclosing op can open
+// the stream anew, and its classifier has the last word. The server may have done
+// part of the work by now, so no status proves that nothing happened.
+func (s *stream) broken(err error) error {
 	err = s.witness.explain(err)
 	v := s.policy.Classify(retry.Op{}, err)
-	if partial {
-		v.Effect = retry.EffectUnknown
+	v.Effect = retry.EffectUnknown
+	e := &retry.Error{
+		Reason: retry.ErrNotRetryable, Err: err, Attempts: s.attempts, Effect: v.Effect, Name: s.policy.Name, Key: s.key,
+		History: []retry.Failure{{Attempt: s.attempts, Err: err, Verdict: v}},
 	}
-	e := statusError{retry.Mark(err, v), statusIn(err)}
-	if s.idempotent || v.Effect == retry.EffectNone {
-		return &e
+	text := err.Error()
+	if !s.idempotent {
+		e.Reason = retry.ErrUncertain
+		text += "; outcome uncertain: find out what happened before repeating the stream"
 	}
-	return &uncertainError{e}
+	return &brokenError{statusError{e, statusIn(err)}, text}
 }
 
 // isEOF reports whether err is the end of a stream. An io.EOF inside another error is a failure.

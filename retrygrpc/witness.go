@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
+	"sync/atomic"
 	"time"
 
 	"google.golang.org/grpc"
@@ -26,7 +26,7 @@ var noPeer net.Addr = new(net.TCPAddr)
 // A witness learns, through call options, what an attempt's status does not say:
 // whether the request left, and what the trailer asks for.
 type witness struct {
-	once     sync.Once
+	sends    atomic.Int32  // more than one if an interceptor further in repeats the call
 	finished chan struct{} // closed when grpc-go is done with the fields below
 
 	err     error
@@ -41,10 +41,10 @@ func newWitness() *witness {
 // join returns opts with the witness's own added.
 func (w *witness) join(opts []grpc.CallOption) []grpc.CallOption {
 	return append(slices.Clip(opts), grpc.Peer(&w.peer), grpc.Trailer(&w.trailer), grpc.OnFinish(func(err error) {
-		w.once.Do(func() {
+		if w.sends.Add(1) == 1 {
 			w.err = err
 			close(w.finished)
-		})
+		}
 	}))
 }
 
@@ -67,14 +67,18 @@ func (w *witness) explain(err error) error {
 	if err == nil {
 		return nil
 	}
-	var unsent bool
+	var unsent, masked bool
 	var asked pushback
 	if w.sawEnd() {
 		unsent, asked = w.peer.Addr == noPeer, parsePushback(w.trailer)
+		masked = w.err == nil || w.sends.Load() > 1
 	}
 
 	s := statusIn(err)
 	verdict := classifyStatus(s, asked.hinted)
+	if masked { // the status does not speak for all that the server did
+		verdict.Effect = retry.EffectUnknown
+	}
 	facts := retry.Verdict{After: max(verdict.After, asked.wait)}
 	if unsent {
 		facts.Effect = retry.EffectNone
@@ -82,8 +86,11 @@ func (w *witness) explain(err error) error {
 			verdict.Class = retry.ClassPermanent
 		}
 	}
-	if asked.stop && verdict.Class != retry.ClassDenied {
+	if asked.stop {
 		facts.Class, facts.Effect = retry.ClassPermanent, verdict.Effect
+		if verdict.Class == retry.ClassDenied {
+			facts.Class = retry.ClassDenied
+		}
 	}
 	if s == nil {
 		s = status.FromContextError(err)
