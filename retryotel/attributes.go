@@ -19,6 +19,8 @@ const (
 	effectKey  = attribute.Key("retry.effect")
 	numberKey  = attribute.Key("retry.attempt.number") // on span events only
 	waitKey    = attribute.Key("retry.wait.duration")  // on span events only
+	outboxKey  = attribute.Key("retry.outbox.name")
+	stateKey   = attribute.Key("retry.outbox.state")
 
 	errorTypeKey = attribute.Key("error.type")
 	other        = "_OTHER" // the semantic conventions' value for the rest
@@ -78,5 +80,10 @@ func (n *names) attribute(name string) attribute.KeyValue {
 		}
 		n.seen[name] = struct{}{}
 	}
-	return nameKey.String(strings.ToValidUTF8(name, "\uFFFD")) // one bad string fails a whole OTLP export
+	return text(nameKey, name)
+}
+
+// text returns an attribute for a caller's string. One that is not UTF-8 would fail a whole OTLP export.
+func text(key attribute.Key, value string) attribute.KeyValue {
+	return key.String(strings.ToValidUTF8(value, "\uFFFD"))
 }

@@ -9,8 +9,8 @@
 //	retry.calls            counter    by retry.outcome and error.type
 //	retry.reconciliations  counter    by retry.effect
 //	retry.wait.duration    histogram  by retry.failure.class
-//	retry.call.attempts    histogram  by retry.outcome
-//	retry.call.duration    histogram  by retry.outcome
+//	retry.call.attempts    histogram  by retry.outcome and error.type
+//	retry.call.duration    histogram  by retry.outcome and error.type
 //
 // The outcome is "success", "failure" or "uncertain", and error.type is the
 // reason for stopping. [MeasureOutbox] adds an outbox's depth and oldest age.

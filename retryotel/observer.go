@@ -92,12 +92,13 @@ func (o *observer) measure(ctx context.Context, e retry.Event, name attribute.Ke
 	case retry.EventReconcile:
 		o.reconciliations.Add(ctx, 1, metric.WithAttributes(name, effectKey.String(e.Verdict.Effect.String())))
 	case retry.EventSuccess, retry.EventGiveUp:
-		ended := metric.WithAttributes(name, outcome(e))
+		attrs := []attribute.KeyValue{name, outcome(e)}
+		if e.Kind == retry.EventGiveUp {
+			attrs = append(attrs, errorType(e.Reason))
+		}
+		ended := metric.WithAttributes(attrs...)
 		o.callAttempts.Record(ctx, int64(e.Attempt), ended)
 		o.callDuration.Record(ctx, e.Elapsed.Seconds(), ended)
-		if e.Kind == retry.EventGiveUp {
-			ended = metric.WithAttributes(name, outcome(e), errorType(e.Reason))
-		}
 		o.calls.Add(ctx, 1, ended)
 	}
 }

@@ -90,16 +90,16 @@ func TestMetricsAndSpanEvents(t *testing.T) {
 
 	assert.Equal(t, 13, passed)
 	assert.Equal(t, map[string]float64{
-		"retry.attempts {attempt} retry.attempt.repeat=false,retry.name=pay":             3,
-		"retry.attempts {attempt} retry.attempt.repeat=true,retry.name=pay":              3,
-		"retry.calls {call} retry.name=pay,retry.outcome=success":                        2,
-		"retry.calls {call} error.type=exhausted,retry.name=pay,retry.outcome=uncertain": 1,
-		"retry.reconciliations {reconciliation} retry.effect=unknown,retry.name=pay":     1,
-		"retry.wait.duration s retry.failure.class=transient,retry.name=pay":             6,
-		"retry.call.attempts {attempt} retry.name=pay,retry.outcome=success":             3,
-		"retry.call.attempts {attempt} retry.name=pay,retry.outcome=uncertain":           3,
-		"retry.call.duration s retry.name=pay,retry.outcome=success":                     2,
-		"retry.call.duration s retry.name=pay,retry.outcome=uncertain":                   4,
+		"retry.attempts {attempt} retry.attempt.repeat=false,retry.name=pay":                        3,
+		"retry.attempts {attempt} retry.attempt.repeat=true,retry.name=pay":                         3,
+		"retry.calls {call} retry.name=pay,retry.outcome=success":                                   2,
+		"retry.calls {call} error.type=exhausted,retry.name=pay,retry.outcome=uncertain":            1,
+		"retry.reconciliations {reconciliation} retry.effect=unknown,retry.name=pay":                1,
+		"retry.wait.duration s retry.failure.class=transient,retry.name=pay":                        6,
+		"retry.call.attempts {attempt} retry.name=pay,retry.outcome=success":                        3,
+		"retry.call.attempts {attempt} error.type=exhausted,retry.name=pay,retry.outcome=uncertain": 3,
+		"retry.call.duration s retry.name=pay,retry.outcome=success":                                2,
+		"retry.call.duration s error.type=exhausted,retry.name=pay,retry.outcome=uncertain":         4,
 	}, series(t, reader))
 
 	var events []string
@@ -163,31 +163,10 @@ func TestNilIsTheGlobalProvider(t *testing.T) {
 	assert.Contains(t, series(t, reader), "retry.attempts {attempt} retry.attempt.repeat=false,retry.name=a\uFFFDb")
 }
 
-type backlog struct{ err error }
-
-func (b *backlog) Measure(_ context.Context, report func(string, int64, time.Duration)) error {
-	if b.err == nil {
-		report("pending", 4, 90*time.Second)
-	}
-	return b.err
-}
-
-func TestMeasureOutbox(t *testing.T) {
+func TestCancelledCallIsCounted(t *testing.T) {
 	provider, reader := newProvider()
-	_, err := retryotel.MeasureOutbox(provider, "main", nil)
-	require.ErrorContains(t, err, "nil")
-
-	var b backlog
-	gauges, err := retryotel.MeasureOutbox(provider, "main", &b)
-	require.NoError(t, err)
-	assert.Equal(t, map[string]float64{
-		"retry.outbox.depth {operation} retry.outbox.name=main,retry.outbox.state=pending": 4,
-		"retry.outbox.oldest.age s retry.outbox.name=main,retry.outbox.state=pending":      90,
-	}, series(t, reader))
-
-	b.err = errors.New("database down")
-	_, err = collect(reader)
-	assert.ErrorIs(t, err, b.err)
-	require.NoError(t, gauges.Unregister())
-	assert.Empty(t, series(t, reader))
+	ctx, cancel := context.WithCancel(t.Context())
+	require.Error(t, retry.Policy{Name: "pay", Observe: retryotel.Observer(provider)}.Do(ctx, retry.Keyed("k",
+		func(context.Context, retry.Key) error { cancel(); return errLost })))
+	assert.Contains(t, series(t, reader), "retry.calls {call} error.type=canceled,retry.name=pay,retry.outcome=uncertain")
 }
