@@ -20,9 +20,12 @@ func AwaitDependency(ctx context.Context, ping func(context.Context) error) erro
 		MaxAttempts:    retry.Unlimited,
 		Timeout:        2 * time.Minute,
 		AttemptTimeout: 5 * time.Second,
+		RetryAfter:     retry.RetryAfter{Max: 2 * time.Minute},
 		Classifier:     retry.RetryAll, // at boot, even "no such host" may pass
 	}
-	return boot.Do(ctx, retry.Idempotent(ping))
+	return boot.Do(ctx, retry.Idempotent(func(ctx context.Context) error {
+		return ping(retry.NewWorkflow(ctx)) // a server's Retries-Exhausted ends only the ping
+	}))
 }
 
 // Consume keeps a session with a broker open until ctx ends or the session
@@ -32,6 +35,7 @@ func Consume(ctx context.Context, session func(context.Context) error) error {
 		MaxAttempts: retry.Unlimited,
 		Backoff:     retry.EqualJitter{Base: time.Second, Cap: time.Minute},
 		ResetAfter:  5 * time.Minute, // after a healthy session, come back quickly
+		RetryAfter:  retry.RetryAfter{Max: 24 * time.Hour},
 		Classifier:  retry.RetryAll,
 	}
 	return reconnect.Do(ctx, retry.Idempotent(func(ctx context.Context) error {
@@ -43,7 +47,7 @@ func Consume(ctx context.Context, session func(context.Context) error) error {
 	}))
 }
 
-// WithFreshToken makes a call, and once more after refresh if it was denied.
+// WithFreshToken makes a call of one request, and once more after refresh if the answer is 401.
 func WithFreshToken(ctx context.Context, refresh, call func(context.Context) error) error {
 	err := call(ctx)
 	status, ok := errors.AsType[*retry.StatusError](err)
@@ -56,18 +60,23 @@ func WithFreshToken(ctx context.Context, refresh, call func(context.Context) err
 	return call(ctx)
 }
 
-// WithFallback turns to fallback when primary is down and surely did nothing.
-func WithFallback(ctx context.Context, primary, fallback func(context.Context) error) error {
-	err := primary(ctx)
+// WithFallback turns to fallback when primary is down, unless primary is a write
+// that may have happened.
+func WithFallback(ctx context.Context, p retry.Policy, primary, fallback retry.Op) error {
+	err := p.Do(ctx, primary)
 	class := retry.Classify(err).Class
 	down := class == retry.ClassTransient || class == retry.ClassThrottled
 	if !down || errors.Is(err, retry.ErrUncertain) {
 		return err // the fallback does not know the primary's keys
 	}
-	return fallback(ctx)
+	if fallbackErr := p.Do(ctx, fallback); fallbackErr != nil {
+		return errors.Join(err, fallbackErr)
+	}
+	return nil
 }
 
-// FanOut fetches every item, with one attempt for each and some to spare.
+// FanOut fetches the items under one budget: as many attempts as items, and some
+// to spare. It returns the first failure, and cancels the rest.
 func FanOut(ctx context.Context, items []string, fetch func(context.Context, string) error) error {
 	ctx = retry.WithBudget(ctx, retry.NewBudget(len(items)+len(items)/5+2))
 	group, ctx := errgroup.WithContext(ctx)

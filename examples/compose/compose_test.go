@@ -99,6 +99,41 @@ func TestConsumeReconnectsForDays(t *testing.T) {
 	})
 }
 
+// The server asks for a long pause, and then says that it has already retried.
+func TestSupervisorsOutlastWhatEndsACall(t *testing.T) {
+	for name, supervise := range map[string]func(context.Context, func(context.Context) error) error{
+		"boot": compose.AwaitDependency, "consumer": compose.Consume,
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			answers := []*http.Response{
+				{StatusCode: 503, Header: http.Header{"Retry-After": {"70"}}},
+				{StatusCode: 503, Header: http.Header{"Retries-Exhausted": {"true"}}},
+				{StatusCode: 500},
+				{StatusCode: 401},
+			}
+			s := &service{Server: &httptest.Server{URL: "http://service.test"}, client: &http.Client{Transport: &retryhttp.Transport{
+				Base: roundTripper(func() (next *http.Response) {
+					next, answers = answers[0], answers[1:]
+					next.Body = http.NoBody
+					return next
+				}),
+			}}}
+			stop := errors.New("outlasted them all")
+			assert.ErrorIs(t, supervise(t.Context(), func(ctx context.Context) error {
+				if len(answers) == 0 {
+					return retry.Permanent(stop)
+				}
+				return s.call(http.MethodGet)(ctx)
+			}), stop, name)
+		})
+	}
+}
+
+// A roundTripper answers with no network, which would stop synctest's clock.
+type roundTripper func() *http.Response
+
+func (next roundTripper) RoundTrip(*http.Request) (*http.Response, error) { return next(), nil }
+
 func TestWithFreshToken(t *testing.T) {
 	for name, c := range map[string]struct {
 		statuses            []int
@@ -119,22 +154,35 @@ func TestWithFreshToken(t *testing.T) {
 }
 
 func TestWithFallback(t *testing.T) {
+	keyed := func(run func(context.Context) error) retry.Op { return retry.Op{Key: "order-42", Run: run} }
 	for name, c := range map[string]struct {
-		method                    string
+		declare                   func(func(context.Context) error) retry.Op
 		status, primary, fallback int
 	}{
-		"healthy":         {http.MethodGet, 200, 1, 0},
-		"down":            {http.MethodGet, 503, 3, 2},
-		"not found":       {http.MethodGet, 404, 1, 0},
-		"throttled write": {http.MethodPost, 429, 3, 2},
-		"uncertain write": {http.MethodPost, 504, 3, 0},
+		"healthy":               {retry.Idempotent, 200, 1, 0},
+		"down":                  {retry.Idempotent, 503, 3, 2},
+		"not found":             {retry.Idempotent, 404, 1, 0},
+		"throttled write":       {keyed, 429, 3, 2},
+		"uncertain keyed write": {keyed, 504, 3, 0},
+		"uncertain plain write": {retry.AtMostOnce, 504, 1, 0},
 	} {
 		primary, fallback := serve(t, c.status), serve(t, 503, 200)
-		err := compose.WithFallback(t.Context(), primary.call(c.method), fallback.call(c.method))
+		primary.client, fallback.client = primary.Client(), fallback.Client() // which know nothing of retries
+		err := compose.WithFallback(t.Context(), retry.Policy{Clock: retrytest.NewClock()},
+			c.declare(primary.call(http.MethodPost)), c.declare(fallback.call(http.MethodPost)))
 		assert.Equal(t, c.status == 200 || c.fallback > 0, err == nil, name)
 		assert.EqualValues(t, c.primary, primary.requests.Load(), name)
 		assert.EqualValues(t, c.fallback, fallback.requests.Load(), name)
 	}
+}
+
+func TestWithFallbackKeepsBothFailures(t *testing.T) {
+	err := compose.WithFallback(t.Context(), retry.Policy{MaxAttempts: 1},
+		retry.AtMostOnce(retrytest.NewScript(retry.NotSent(net.ErrClosed)).Run),
+		retry.AtMostOnce(retrytest.NewScript(io.ErrUnexpectedEOF).Run))
+	assert.ErrorIs(t, err, net.ErrClosed)
+	assert.ErrorIs(t, err, io.ErrUnexpectedEOF)
+	assert.ErrorIs(t, err, retry.ErrUncertain)
 }
 
 func TestFanOut(t *testing.T) {

@@ -3,11 +3,10 @@
 package sqltx
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
-	"database/sql/driver"
 	"errors"
-	"io"
 	"strings"
 
 	"github.com/retry/retry"
@@ -15,31 +14,42 @@ import (
 
 // Run runs work in a serializable transaction, and again in a new one if that is
 // known to have rolled back. If the reply to COMMIT is lost, the error matches
-// retry.ErrUncertain. Work must return the errors of its statements.
+// retry.ErrUncertain. Work must return the errors of its statements, and leave
+// Commit and Rollback to Run.
 func Run(ctx context.Context, db *sql.DB, p retry.Policy, work func(context.Context, *sql.Tx) error) error {
 	return p.Do(ctx, retry.AtMostOnce(func(ctx context.Context) error {
 		tx, err := db.BeginTx(ctx, &sql.TxOptions{Isolation: sql.LevelSerializable})
 		if err != nil {
-			return beforeCommit(err)
+			return atBegin(err)
 		}
-		defer tx.Rollback() //nolint:errcheck // without COMMIT, the server rolls back anyway
-		if err := work(ctx, tx); err != nil {
-			return beforeCommit(err)
+		defer tx.Rollback() //nolint:errcheck // in case work panics
+		if err := cmp.Or(work(ctx, tx), ctx.Err()); err != nil {
+			return rollBack(ctx, tx, err)
 		}
 		return atCommit(tx.Commit())
 	}))
 }
 
-// beforeCommit marks a failure that came before COMMIT was sent. Whatever it is,
-// the transaction had no effect.
-func beforeCommit(err error) error {
-	state := sqlState(err)
-	lost := errors.Is(err, driver.ErrBadConn) || errors.Is(err, io.EOF) ||
-		strings.HasPrefix(state, "0800") || state == "57P01" || state == "57P02"
-	if lost {
+// noEffect leaves it to the classifiers whether another attempt is useful.
+var noEffect = retry.Verdict{Effect: retry.EffectNone}
+
+func atBegin(err error) error {
+	if state := sqlState(err); state == "" || state == "57P01" { // no answer, or a shutdown
 		return retry.NotSent(err)
 	}
-	return retry.Mark(err, retry.Verdict{Effect: retry.EffectNone})
+	return retry.Mark(err, noEffect)
+}
+
+// rollBack ends a transaction that failed before COMMIT. Drivers have no common
+// error for a lost connection, but all of them then fail to roll back.
+func rollBack(ctx context.Context, tx *sql.Tx, err error) error {
+	switch failed := tx.Rollback(); {
+	case errors.Is(failed, sql.ErrTxDone) && ctx.Err() == nil:
+		return retry.Permanent(err) // work ended it, perhaps with COMMIT
+	case failed != nil, ctx.Err() != nil:
+		return retry.NotSent(err) // with no COMMIT, the server rolls back by itself
+	}
+	return retry.Mark(err, noEffect)
 }
 
 // atCommit believes only the server's own word that it rolled back. Drivers have

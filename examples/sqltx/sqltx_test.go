@@ -25,6 +25,7 @@ import (
 
 	"github.com/retry/retry"
 	"github.com/retry/retry/examples/sqltx"
+	"github.com/retry/retry/retrytest"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -32,7 +33,7 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 // A ledger is a table in a schema of its own, reached through a relay that can lose a reply.
 type ledger struct {
 	*sql.DB
-	loseCommitReply atomic.Bool // once
+	loseReplyTo atomic.Pointer[string] // the next request that holds this text, in lower case
 }
 
 func withEachDriver(t *testing.T, test func(*testing.T, *ledger)) {
@@ -81,7 +82,8 @@ func (l *ledger) relay(t *testing.T, config *pgconn.Config) (address string) {
 			}
 			var doomed atomic.Bool
 			go forward(server, client, func(request []byte) bool {
-				if bytes.Contains(bytes.ToLower(request), []byte("commit\x00")) && l.loseCommitReply.Swap(false) {
+				text := l.loseReplyTo.Load()
+				if text != nil && bytes.Contains(bytes.ToLower(request), []byte(*text)) && l.loseReplyTo.CompareAndSwap(text, nil) {
 					doomed.Store(true)
 				}
 				return true
@@ -150,7 +152,7 @@ func script(runs *int, statements ...string) func(context.Context, *sql.Tx) erro
 
 func TestLostCommitReplyIsUncertainAndNotRepeated(t *testing.T) {
 	withEachDriver(t, func(t *testing.T, l *ledger) {
-		l.loseCommitReply.Store(true)
+		l.loseReplyTo.Store(new("commit\x00"))
 		runs, eager := 0, retry.Policy{Classifier: retry.RetryAll}
 		err := eager.Do(t.Context(), retry.Idempotent(func(ctx context.Context) error {
 			return sqltx.Run(ctx, l.DB, eager, script(&runs, ""))
@@ -166,6 +168,52 @@ func TestConnectionLostBeforeCommitIsRetried(t *testing.T) {
 		runs := 0
 		require.NoError(t, sqltx.Run(t.Context(), l.DB, retry.Policy{}, script(&runs, "SELECT pg_terminate_backend(pg_backend_pid())", "")))
 		assert.Equal(t, 2, runs)
+		assert.Equal(t, 1, l.entries(t))
+	})
+}
+
+func TestReplyLostBeforeCommitIsRetried(t *testing.T) {
+	for _, request := range []string{"begin", "insert"} {
+		withEachDriver(t, func(t *testing.T, l *ledger) {
+			l.loseReplyTo.Store(&request)
+			require.NoError(t, sqltx.Run(t.Context(), l.DB, retry.Policy{}, script(new(int), "")), request)
+			assert.Nil(t, l.loseReplyTo.Load(), "a reply was lost")
+			assert.Equal(t, 1, l.entries(t), request)
+		})
+	}
+}
+
+func TestAttemptThatTimesOutBeforeCommitIsRetried(t *testing.T) {
+	for _, statement := range []string{"", "SELECT 1"} { // the time runs out after the last statement, or before it
+		withEachDriver(t, func(t *testing.T, l *ledger) {
+			runs, clock := 0, retrytest.NewClock()
+			insert := script(&runs, "")
+			require.NoError(t, sqltx.Run(t.Context(), l.DB, retry.Policy{Clock: clock, AttemptTimeout: time.Second},
+				func(ctx context.Context, tx *sql.Tx) error {
+					err := insert(ctx, tx)
+					if runs == 1 {
+						clock.Advance(time.Second)
+						<-ctx.Done()
+					}
+					if err == nil && statement != "" {
+						_, err = tx.ExecContext(ctx, statement)
+					}
+					return err
+				}))
+			assert.Equal(t, 2, runs)
+			assert.Equal(t, 1, l.entries(t))
+		})
+	}
+}
+
+func TestWorkThatCommitsByItselfIsNotRepeated(t *testing.T) {
+	withEachDriver(t, func(t *testing.T, l *ledger) {
+		l.loseReplyTo.Store(new("commit\x00"))
+		insert := script(new(int), "")
+		assert.ErrorIs(t, sqltx.Run(t.Context(), l.DB, retry.Policy{}, func(ctx context.Context, tx *sql.Tx) error {
+			require.NoError(t, insert(ctx, tx))
+			return tx.Commit()
+		}), retry.ErrUncertain)
 		assert.Equal(t, 1, l.entries(t))
 	})
 }
