@@ -1,0 +1,74 @@
+package main
+
+import (
+	"fmt"
+	"math"
+	"regexp"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// age is a positive duration as people write one: "30d", "2 weeks", "1d12h".
+// It decides what is deleted, so what could be read in two ways is refused.
+type age time.Duration
+
+const day = 24 * time.Hour
+
+var (
+	agePart   = regexp.MustCompile(`^(\d+(?:\.\d+)?) ?([a-z]+),? ?`)
+	thousands = regexp.MustCompile(`[1-9]\d*\.\d{3}\b`) // 1.000 is a thousand in much of the world
+	ageUnits  = map[time.Duration]string{
+		time.Millisecond: "ms",
+		time.Second:      "s sec secs second seconds",
+		time.Minute:      "m min mins minute minutes",
+		time.Hour:        "h hr hrs hour hours",
+		day:              "d day days",
+		7 * day:          "w wk wks week weeks",
+		366 * day:        "y yr yrs year years", // the longest, so that nothing goes early
+		31 * day:         "mo month months",
+	}
+)
+
+func (a *age) UnmarshalText(text []byte) error {
+	rest := strings.ToLower(strings.Join(strings.Fields(string(text)), " "))
+	var total float64
+	var units []string
+	for ok := true; ok && rest != ""; {
+		part := agePart.FindStringSubmatch(rest)
+		if ok = part != nil && unitOf(part[2]) > 0 && !thousands.MatchString(part[1]); ok {
+			number, _ := strconv.ParseFloat(part[1], 64) // out of range is +Inf
+			total += number * float64(unitOf(part[2]))
+			units, rest = append(units, part[2]), rest[len(part[0]):]
+		}
+	}
+	switch {
+	case rest != "" || len(units) == 0:
+		return fmt.Errorf("%.40q is not an age; write a plain number and a unit, such as 30d, 12h or 2 weeks", text)
+	case monthsOrMinutes(units):
+		return fmt.Errorf("in %.40q, m could be minutes or months; write min or mo", text)
+	case total < 1 || total >= math.MaxInt64:
+		return fmt.Errorf("%.40q is out of range; want more than zero, and less than 290 years", text)
+	}
+	*a = age(total)
+	return nil
+}
+
+func unitOf(name string) time.Duration {
+	for unit, names := range ageUnits {
+		if strings.Contains(" "+names+" ", " "+name+" ") {
+			return unit
+		}
+	}
+	return 0
+}
+
+// monthsOrMinutes reports whether there is an "m" with no hours or seconds beside it, as in "1h30m".
+func monthsOrMinutes(units []string) bool {
+	var m, clock bool
+	for _, name := range units {
+		m = m || name == "m"
+		clock = clock || unitOf(name) == time.Hour || unitOf(name) == time.Second
+	}
+	return m && !clock
+}

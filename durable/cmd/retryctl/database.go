@@ -1,0 +1,155 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"time"
+
+	"github.com/alecthomas/kong"
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgxpool"
+	"github.com/jackc/pgx/v5/stdlib"
+
+	"github.com/retry/retry/durable/inbox"
+	"github.com/retry/retry/durable/outbox"
+	"github.com/retry/retry/durable/postgres"
+	"github.com/retry/retry/durable/sqlite"
+)
+
+// access is how much opening a database may change it.
+type access int
+
+const (
+	asItIs     access = iota
+	migrating         // the schema may be created or upgraded
+	creatingIt        // and so may a SQLite file
+)
+
+// quiet silences the libraries, whose errors come back to us anyway.
+var quiet = slog.New(slog.DiscardHandler)
+
+func (s *session) outbox(ctx context.Context) (*outbox.Outbox, error) {
+	store, err := s.open(ctx, asItIs)
+	if err != nil {
+		return nil, err
+	}
+	return outbox.New(store, outbox.Config{Logger: quiet})
+}
+
+func (s *session) inbox(ctx context.Context) (*inbox.Inbox, error) {
+	store, err := s.open(ctx, asItIs)
+	if err != nil {
+		return nil, err
+	}
+	return inbox.New(store, inbox.Config{Logger: quiet})
+}
+
+var (
+	postgresURL      = regexp.MustCompile(`(?i)^postgres(ql)?://`)
+	postgresKeywords = regexp.MustCompile(`(^|\s)(host|dbname|user|password|service)\s*=`)
+	otherURL         = regexp.MustCompile(`^\w{2,}:|://`) // one letter is a Windows drive
+)
+
+// open opens the database of --db until the session closes.
+func (s *session) open(ctx context.Context, a access) (outbox.Store, error) {
+	switch source := strings.TrimSpace(s.source); {
+	case source == "":
+		return nil, usage("no database: give --db, or set RETRYCTL_DB, to a SQLite path or a postgres:// URL")
+	case postgresURL.MatchString(source):
+		return s.openPostgres(ctx, postgresURL.ReplaceAllStringFunc(source, strings.ToLower), a)
+	case otherURL.MatchString(source):
+		return nil, usage("--db must be the plain path of a SQLite file, or a URL that begins with postgres://")
+	case postgresKeywords.MatchString(source):
+		return s.openPostgres(ctx, source, a)
+	default:
+		return s.openSQLite(ctx, kong.ExpandPath(source), a)
+	}
+}
+
+func (s *session) openSQLite(ctx context.Context, path string, a access) (outbox.Store, error) {
+	switch info, err := os.Stat(path); {
+	case errors.Is(err, fs.ErrNotExist) && a != creatingIt:
+		return nil, fmt.Errorf("there is no file %s; check the path, or make a new database with retryctl migrate --create", path)
+	case err == nil && info.IsDir():
+		return nil, fmt.Errorf("%s is a directory, not a SQLite file", path)
+	}
+	open := sqlite.Open
+	if a == asItIs {
+		open = sqlite.OpenExisting
+	}
+	store, err := open(ctx, path)
+	if err != nil {
+		return nil, err
+	}
+	s.name, s.closers = filepath.Base(path), append(s.closers, store)
+	return store, nil
+}
+
+func (s *session) openPostgres(ctx context.Context, source string, a access) (outbox.Store, error) {
+	config, err := parsePostgres(source)
+	if err != nil {
+		return nil, err
+	}
+	config.ConnectTimeout = cmp.Or(config.ConnectTimeout, 10*time.Second)
+	db := stdlib.OpenDB(*config)
+	db.SetMaxOpenConns(4) // the application may be short of connections already
+	s.name, s.closers = cmp.Or(config.Database, config.User)+" at "+config.Host, append(s.closers, db)
+	open := postgres.Open[*sql.DB]
+	if a == asItIs {
+		open = postgres.OpenExisting[*sql.DB]
+	}
+	return open(ctx, db)
+}
+
+// parsePostgres keeps the password out of its errors, and out of the names of
+// the host and the database, which later errors quote.
+func parsePostgres(source string) (*pgx.ConnConfig, error) {
+	if postgresURL.MatchString(source) && strayAt.MatchString(source) {
+		return nil, usage("the URL is ambiguous: percent-encode each @ (%%40), / (%%2F), ? (%%3F) and # (%%23) in the user's name and password")
+	}
+	config, err := pgxpool.ParseConfig(source) // unlike pgx's own, it accepts an application's pool_ settings
+	if err == nil {
+		return config.ConnConfig, nil
+	}
+	_, err = pgxpool.ParseConfig(hidePassword(source))
+	if fault, ok := errors.AsType[*pgconn.ParseConfigError](err); ok {
+		fault.ConnString = "--db"
+		return nil, usage("%v", fault)
+	}
+	return nil, usage("--db does not parse at or after its password; percent-encode the password, or put it in PGPASSWORD")
+}
+
+var (
+	// strayAt finds an @ that cannot be the one that ends the password.
+	strayAt = regexp.MustCompile(`(?s)://.*[@/?#].*@`)
+
+	// A badly written password has no sure end, so these hide as much as it could be.
+	passwordInURL     = regexp.MustCompile(`(?s)(://[^:/]*:).*@`)
+	passwordNoScheme  = regexp.MustCompile(`(\w:)\S+@`)
+	passwordAsSetting = regexp.MustCompile(`(?is)(password\s*=).*`)
+)
+
+func hidePassword(text string) string {
+	pattern := passwordNoScheme
+	if strings.Contains(text, "://") {
+		pattern = passwordInURL
+	}
+	return pattern.ReplaceAllString(passwordAsSetting.ReplaceAllString(text, "${1}xxxxx"), "${1}xxxxx@")
+}
+
+func (s *session) close() (err error) {
+	for _, c := range s.closers {
+		err = errors.Join(err, c.Close())
+	}
+	return err
+}

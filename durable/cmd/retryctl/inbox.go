@@ -1,0 +1,215 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"maps"
+	"mime"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"github.com/retry/retry"
+	"github.com/retry/retry/durable/inbox"
+	"github.com/retry/retry/durable/internal/wording"
+)
+
+type inboxCommands struct {
+	List    inboxListCommand    `cmd:"" help:"List keys, those that need a person first."`
+	Show    inboxShowCommand    `cmd:"" help:"Show a key, its stored response and its history."`
+	Resolve inboxResolveCommand `cmd:"" help:"Record whether an uncertain key's work happened."`
+	Prune   inboxPruneCommand   `cmd:"" help:"Delete keys that settled long ago."`
+}
+
+type inboxListCommand struct {
+	State   []string `placeholder:"STATE" help:"Only these states: uncertain, running, released, completed."`
+	Account []string `sep:"none" placeholder:"NAME" help:"Only this account."`
+	pageFlags
+}
+
+func (c *inboxListCommand) Run(ctx context.Context, s *session) error {
+	states, err := wording.States(c.State, inbox.States())
+	if err != nil {
+		return usage("%v", err)
+	}
+	account := cmp.Or(c.Account...)
+	if len(c.Account) > 1 || len(c.Account) == 1 && account == "" {
+		return usage("give --account one name, or leave it out")
+	}
+	box, err := s.inbox(ctx)
+	if err != nil {
+		return err
+	}
+	return c.each(s, func(after string) (string, error) {
+		page, err := box.List(ctx, inbox.Filter{States: states, Account: account, Limit: c.Limit, After: after})
+		switch {
+		case err != nil:
+			return "", err
+		case s.json:
+			return page.Next, s.out.json(keyPageJSON{each(page.Records, keyOf), orNull(page.Next)})
+		case after != c.After: // the heading is out already
+		case len(page.Records) == 0:
+			s.note("No key matches.")
+		default:
+			s.out.row("KEY", "STATE", "AGE", "ACCOUNT", "ACTION")
+		}
+		for _, r := range page.Records {
+			s.out.row(r.Key, r.State, ageOf(r.CreatedAt), r.Account, r.Action)
+		}
+		return page.Next, nil
+	})
+}
+
+type keyFlags struct {
+	Key     retry.Key `arg:"" help:"The key, as inbox list gives it."`
+	Account string    `required:"" placeholder:"NAME" help:"The key's account."`
+}
+
+type inboxShowCommand struct{ keyFlags }
+
+func (c *inboxShowCommand) Run(ctx context.Context, s *session) error {
+	box, err := s.inbox(ctx)
+	if err != nil {
+		return err
+	}
+	r, err := box.Inspect(ctx, c.Account, c.Key)
+	if err != nil {
+		return err
+	}
+	if s.json {
+		return s.out.json(keyDetailOf(r))
+	}
+	s.out.key(r, time.Now())
+	return nil
+}
+
+var keyStates = map[inbox.State]string{
+	inbox.Uncertain: "Its work may have happened. Repeats are refused until someone finds out.",
+	inbox.Running:   "A handler is running it. Repeats are told to wait.",
+	inbox.Released:  "Its work did not happen. The next request with this key runs.",
+	inbox.Completed: "It has run. Repeats get the stored response, and do not run.",
+}
+
+func (p *printer) key(r inbox.Record, now time.Time) {
+	p.line("The key is %s. %s", r.State, keyStates[r.State])
+	p.row()
+	p.row("Account", r.Account)
+	p.row("Key", r.Key)
+	p.row("Action", r.Action)
+	p.row("First seen", wording.Moment(r.CreatedAt, now))
+	p.row("Changed", wording.Moment(r.UpdatedAt, now))
+	if !r.LeaseUntil.IsZero() {
+		p.row("Lease ends", wording.Moment(r.LeaseUntil, now))
+	}
+	p.row("Revision", r.Revision)
+
+	if r.State == inbox.Completed {
+		p.response(r)
+	}
+	for i, e := range r.History {
+		if i == 0 {
+			p.heading("History")
+		}
+		who := strings.TrimSpace(string(e.Source) + " " + e.By)
+		if e.Late {
+			who += " (late)"
+		}
+		p.row("  "+wording.Time(e.At), e.State, who, wording.HidePasswords(e.Why))
+	}
+	if r.State == inbox.Uncertain {
+		const command = "  retryctl inbox resolve --%s --revision %d --why REASON --account=%s -- %s"
+		p.heading("Actions")
+		p.line(command, wording.Happened, r.Revision, shellWord(r.Account), shellWord(string(r.Key)))
+		p.row("      It becomes completed. Give the response for its repeats with --status and --body.")
+		p.line(command, wording.NotHappened, r.Revision, shellWord(r.Account), shellWord(string(r.Key)))
+		p.row("      Its next request runs. Make sure first that the old handler can no longer act.")
+	}
+}
+
+func (p *printer) response(r inbox.Record) {
+	p.heading("Stored response")
+	if r.Response.Status != 0 {
+		p.line("  %d %s", r.Response.Status, http.StatusText(r.Response.Status))
+	}
+	for _, name := range slices.Sorted(maps.Keys(r.Response.Header)) {
+		p.line("  %s: %s", name, strings.Join(r.Response.Header[name], ", "))
+	}
+	switch body := r.Response.Body; {
+	case r.BodyOmitted:
+		p.row("  (the body was too large to keep)")
+	case !utf8.Valid(body):
+		p.line("  (%d bytes that are not text; --json gives them)", len(body))
+	case len(body) > 0:
+		p.block(wording.Payload(body))
+	}
+}
+
+type inboxResolveCommand struct {
+	keyFlags
+	verdictFlags
+	changeFlags
+	Status      int    `placeholder:"CODE" help:"With --happened: the status that repeats get. The default is 200."`
+	Body        string `placeholder:"TEXT" help:"With --happened: the body that repeats get; for a key of inbox.Do, the result as JSON."`
+	ContentType string `placeholder:"TYPE" help:"The type of --body. The default is application/json."`
+}
+
+func (c *inboxResolveCommand) Run(ctx context.Context, s *session) error {
+	response, err := c.response()
+	if err != nil {
+		return err
+	}
+	by, err := c.name()
+	if err != nil {
+		return err
+	}
+	box, err := s.inbox(ctx)
+	if err != nil {
+		return err
+	}
+	r, err := box.Resolve(ctx, inbox.Change{Account: c.Account, Key: c.Key, Revision: c.Revision, By: by, Why: c.Why}, c.effect(), response)
+	if err != nil {
+		return err
+	}
+	if s.json {
+		return s.out.json(keyDetailOf(r))
+	}
+	s.out.line("Recorded. The key is %s. %s", r.State, keyStates[r.State])
+	return nil
+}
+
+// response checks what it can, because a stored response cannot be corrected.
+func (c *inboxResolveCommand) response() (inbox.Response, error) {
+	response := inbox.Response{Status: c.Status}
+	if c.NotHappened && (c.Status != 0 || c.Body != "" || c.ContentType != "") {
+		return response, usage("--status, --body and --content-type go only with --happened")
+	}
+	if c.Body == "" && c.ContentType == "" {
+		return response, nil
+	}
+	contentType := cmp.Or(c.ContentType, "application/json")
+	mediaType, _, err := mime.ParseMediaType(contentType)
+	if err != nil {
+		return response, usage("--content-type: %v", err)
+	}
+	if strings.HasSuffix(mediaType, "json") {
+		c.Body = strings.TrimPrefix(c.Body, "\ufeff") // from a file that Windows saved
+		if err := json.Unmarshal([]byte(c.Body), new(json.RawMessage)); err != nil {
+			return response, usage("--body is not JSON (%v); correct it, or give --content-type", err)
+		}
+	}
+	response.Header, response.Body = http.Header{"Content-Type": {contentType}}, []byte(c.Body)
+	return response, nil
+}
+
+type inboxPruneCommand struct{ pruneFlags }
+
+func (c *inboxPruneCommand) Run(ctx context.Context, s *session) error {
+	box, err := s.inbox(ctx)
+	if err != nil {
+		return err
+	}
+	return c.prune(ctx, s, "keys", box)
+}

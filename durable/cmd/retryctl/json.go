@@ -1,0 +1,239 @@
+package main
+
+import (
+	"encoding/json"
+	"net/http"
+	"time"
+	"unicode/utf8"
+
+	"github.com/retry/retry"
+	"github.com/retry/retry/durable/inbox"
+	"github.com/retry/retry/durable/internal/wording"
+	"github.com/retry/retry/durable/outbox"
+)
+
+// These types are the contract of --json, apart from the libraries' own so that
+// those can change. A field may be added, and is never renamed or removed. Every
+// field is always present: what does not apply is null, and a list is never null.
+
+type operationPageJSON struct {
+	Operations []summaryJSON `json:"operations"`
+	Next       *string       `json:"next"`
+}
+
+type summaryJSON struct {
+	ID              retry.Key     `json:"id"`
+	Account         string        `json:"account"`
+	Action          string        `json:"action"`
+	Key             retry.Key     `json:"key"`
+	Version         int           `json:"version"`
+	Revision        int64         `json:"revision"`
+	State           outbox.State  `json:"state"`
+	Reason          outbox.Reason `json:"reason"`
+	Effect          string        `json:"effect"`
+	Attempts        int           `json:"attempts"`
+	Receipt         *receiptJSON  `json:"receipt"`
+	LastError       *string       `json:"last_error"`
+	CancelRequested bool          `json:"cancel_requested"`
+	NextStep        *outbox.Step  `json:"next_step"`
+	NextAt          *time.Time    `json:"next_at"`
+	InFlightUntil   *time.Time    `json:"in_flight_until"`
+	Deadline        *time.Time    `json:"deadline"`
+	CreatedAt       time.Time     `json:"created_at"`
+	UpdatedAt       time.Time     `json:"updated_at"`
+}
+
+type receiptJSON struct {
+	Progress  string  `json:"progress"`
+	Reference *string `json:"reference"`
+}
+
+var progressNames = map[outbox.Progress]string{outbox.Completed: "completed", outbox.InProgress: "in-progress", outbox.Declined: "declined"}
+
+func summaryOf(r outbox.Record) summaryJSON {
+	s := summaryJSON{
+		ID: r.ID, Account: r.Account, Action: r.Action, Key: r.Key, Version: r.Version, Revision: r.Revision,
+		State: r.State, Reason: r.Reason, Effect: wording.Effect(r).String(), Attempts: r.Attempts,
+		LastError: orNull(wording.HidePasswords(r.LastError)), CancelRequested: r.CancelRequested,
+		NextStep: orNull(r.Next), NextAt: timeOrNull(r.NextAt), InFlightUntil: timeOrNull(r.InFlightUntil),
+		Deadline: timeOrNull(r.Deadline), CreatedAt: r.CreatedAt.UTC(), UpdatedAt: r.UpdatedAt.UTC(),
+	}
+	if r.HasReceipt {
+		s.Receipt = &receiptJSON{progressNames[r.Receipt.Progress], orNull(r.Receipt.Reference)}
+	}
+	return s
+}
+
+type detailJSON struct {
+	summaryJSON
+	AnotherClick answerJSON      `json:"another_click"`
+	Payload      json.RawMessage `json:"payload"`
+	History      []entryJSON     `json:"history"`
+}
+
+type answerJSON struct {
+	Safe    bool     `json:"safe"`
+	Answer  string   `json:"answer"`
+	Because string   `json:"because"`
+	Unknown []string `json:"unknown"`
+	Next    string   `json:"next"`
+}
+
+type entryJSON struct {
+	Step      outbox.Step     `json:"step"`
+	Why       *outbox.Reason  `json:"why"`
+	Attempt   *int            `json:"attempt"`
+	Cost      *int            `json:"cost"`
+	StartedAt *time.Time      `json:"started_at"`
+	EndedAt   *time.Time      `json:"ended_at"`
+	Outcome   *outbox.Outcome `json:"outcome"`
+	Reference *string         `json:"reference"`
+	Error     *string         `json:"error"`
+	Late      bool            `json:"late"`
+	By        *string         `json:"by"`
+	Note      *string         `json:"note"`
+	State     outbox.State    `json:"state"`
+	Reason    outbox.Reason   `json:"reason"`
+}
+
+func detailOf(r outbox.Record, now time.Time) detailJSON {
+	a := wording.AnswerFor(r, now)
+	d := detailJSON{summaryJSON: summaryOf(r), AnotherClick: answerJSON{a.Safe, a.Headline, a.Because, append([]string{}, a.Unknown...), a.Next}}
+	if json.Valid(r.Payload) { // a damaged one must not hide the rest
+		d.Payload = r.Payload
+	}
+	d.History = each(r.History, func(e outbox.Entry) entryJSON {
+		return entryJSON{
+			Step: e.Step, Why: orNull(e.Why), Attempt: orNull(e.Attempt), Cost: orNull(e.Cost),
+			StartedAt: timeOrNull(e.Start), EndedAt: timeOrNull(e.End), Outcome: orNull(e.Outcome),
+			Reference: orNull(e.Reference), Error: orNull(wording.HidePasswords(e.Error)), Late: e.Late,
+			By: orNull(e.By), Note: orNull(e.Note), State: e.State, Reason: e.Reason,
+		}
+	})
+	return d
+}
+
+type countsJSON struct {
+	Counts map[outbox.State]countJSON `json:"counts"`
+}
+
+type countJSON struct {
+	Count         int64  `json:"count"`
+	More          bool   `json:"more"`
+	OldestSeconds *int64 `json:"oldest_seconds"`
+}
+
+func countsOf(counts []outbox.Count) countsJSON {
+	byState := map[outbox.State]countJSON{}
+	for _, c := range counts {
+		count := countJSON{Count: c.Count, More: c.More}
+		if c.Count > 0 {
+			count.OldestSeconds = new(int64(c.Oldest / time.Second))
+		}
+		byState[c.State] = count
+	}
+	return countsJSON{byState}
+}
+
+type keyPageJSON struct {
+	Keys []keyJSON `json:"keys"`
+	Next *string   `json:"next"`
+}
+
+type keyJSON struct {
+	Account    string      `json:"account"`
+	Key        retry.Key   `json:"key"`
+	Action     string      `json:"action"`
+	Revision   int64       `json:"revision"`
+	State      inbox.State `json:"state"`
+	Status     *int        `json:"status"`
+	LeaseUntil *time.Time  `json:"lease_until"`
+	CreatedAt  time.Time   `json:"created_at"`
+	UpdatedAt  time.Time   `json:"updated_at"`
+}
+
+func keyOf(r inbox.Record) keyJSON {
+	return keyJSON{
+		Account: r.Account, Key: r.Key, Action: r.Action, Revision: r.Revision, State: r.State, Status: orNull(r.Response.Status),
+		LeaseUntil: timeOrNull(r.LeaseUntil), CreatedAt: r.CreatedAt.UTC(), UpdatedAt: r.UpdatedAt.UTC(),
+	}
+}
+
+type keyDetailJSON struct {
+	keyJSON
+	Response *responseJSON  `json:"response"`
+	History  []keyEntryJSON `json:"history"`
+}
+
+type responseJSON struct {
+	Header      http.Header `json:"header"`
+	Body        *string     `json:"body"`        // if it is UTF-8
+	BodyBase64  *[]byte     `json:"body_base64"` // if it is not
+	BodyOmitted bool        `json:"body_omitted"`
+}
+
+type keyEntryJSON struct {
+	At     time.Time    `json:"at"`
+	Source inbox.Source `json:"source"`
+	State  inbox.State  `json:"state"`
+	Late   bool         `json:"late"`
+	By     *string      `json:"by"`
+	Note   *string      `json:"note"`
+}
+
+func keyDetailOf(r inbox.Record) keyDetailJSON {
+	d := keyDetailJSON{keyJSON: keyOf(r), History: each(r.History, func(e inbox.Entry) keyEntryJSON {
+		return keyEntryJSON{e.At.UTC(), e.Source, e.State, e.Late, orNull(e.By), orNull(wording.HidePasswords(e.Why))}
+	})}
+	if r.State != inbox.Completed {
+		return d
+	}
+	d.Response = &responseJSON{Header: http.Header{}, BodyOmitted: r.BodyOmitted}
+	if r.Response.Header != nil {
+		d.Response.Header = r.Response.Header
+	}
+	if utf8.Valid(r.Response.Body) {
+		d.Response.Body = new(string(r.Response.Body))
+	} else {
+		d.Response.BodyBase64 = &r.Response.Body
+	}
+	return d
+}
+
+type pruneJSON struct {
+	Deleted int `json:"deleted"`
+}
+
+type schemaJSON struct {
+	Version int `json:"version"`
+}
+
+type migrationsJSON struct {
+	Migrations []migrationJSON `json:"migrations"`
+}
+
+type migrationJSON struct {
+	Version int    `json:"version"`
+	SQL     string `json:"sql"`
+}
+
+type serveJSON struct {
+	URL string `json:"url"`
+}
+
+func each[T, J any](values []T, convert func(T) J) []J {
+	converted := make([]J, len(values))
+	for i, v := range values {
+		converted[i] = convert(v)
+	}
+	return converted
+}
+
+func orNull[T comparable](v T) *T {
+	if v == *new(T) {
+		return nil
+	}
+	return &v
+}
+
+func timeOrNull(t time.Time) *time.Time { return orNull(t.UTC()) }

@@ -1,0 +1,166 @@
+// Retryctl shows and resolves the durable operations in an application's SQLite
+// file or PostgreSQL database. It needs none of the application's types.
+//
+//	go install github.com/retry/retry/durable/cmd/retryctl@latest
+//	retryctl list --db app.db --state uncertain
+//
+// Run "retryctl --help" for the commands. The runbook, docs/runbook.md in the
+// repository, gives the fields of --json and the exit codes.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"runtime/debug"
+	"strings"
+	"syscall"
+
+	"github.com/alecthomas/kong"
+
+	"github.com/retry/retry"
+	"github.com/retry/retry/durable/inbox"
+	"github.com/retry/retry/durable/internal/wording"
+	"github.com/retry/retry/durable/outbox"
+)
+
+const description = `Show and resolve durable operations, and answer "is another click safe?"
+
+Exit codes: 0 done; 1 the database or the system failed; 2 bad usage; 3 not found;
+4 the record changed meanwhile; 5 not allowed; 130 interrupted.`
+
+type commandLine struct {
+	DB   string `name:"db" env:"RETRYCTL_DB" placeholder:"PATH|URL" help:"A SQLite file or a postgres:// URL."`
+	JSON bool   `name:"json" help:"Print JSON, for scripts."`
+
+	Version kong.VersionFlag `help:"Print the release."`
+
+	List    listCommand    `cmd:"" help:"List operations, those that need a person first."`
+	Counts  countsCommand  `cmd:"" help:"Count operations by state."`
+	Show    showCommand    `cmd:"" help:"Say whether another click is safe, with the evidence."`
+	Resolve resolveCommand `cmd:"" help:"Record whether an uncertain or blocked operation happened."`
+	Resume  resumeCommand  `cmd:"" help:"Set a blocked or uncertain operation going again."`
+	Cancel  cancelCommand  `cmd:"" help:"Stop an operation. This does not stop the receiver."`
+	Prune   pruneCommand   `cmd:"" help:"Delete operations that settled long ago."`
+	Inbox   inboxCommands  `cmd:"" help:"List, show, resolve and prune a receiver's keys."`
+	Migrate migrateCommand `cmd:"" help:"Bring the schema up to date, or print it as SQL."`
+	Serve   serveCommand   `cmd:"" help:"Serve the web console."`
+}
+
+// session is what each command runs with.
+type session struct {
+	source  string // as given to --db
+	name    string // of the database, once it is open
+	json    bool
+	out     *printer
+	stderr  io.Writer
+	closers []io.Closer
+}
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, stop) // a second signal kills
+	os.Exit(run(ctx, os.Args[1:], os.Stdout, os.Stderr))
+}
+
+// run carries out one command line, and returns its exit code.
+func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
+	var (
+		line   commandLine
+		helped bool
+	)
+	parser := kong.Must(&line, kong.Name("retryctl"), kong.Description(description),
+		kong.Writers(stdout, stderr), kong.Exit(func(int) { helped = true }),
+		kong.ConfigureHelp(kong.HelpOptions{Compact: true, FlagsLast: true}),
+		kong.Vars{"version": version()}, kong.BindFor(ctx))
+	if len(args) == 0 || args[0] == "help" {
+		args = append(args[min(1, len(args)):], "--help")
+	}
+	command, err := parser.Parse(args)
+	if helped {
+		return exitDone
+	}
+
+	s := &session{source: line.DB, json: line.JSON, out: newPrinter(stdout), stderr: stderr}
+	if err != nil {
+		err = usage("%v (see retryctl --help)", err)
+	} else {
+		err = errors.Join(command.Run(s), s.out.flush(), s.close())
+	}
+	if err == nil {
+		return exitDone
+	}
+	code := exitCode(err)
+	if code == exitFailed && ctx.Err() != nil {
+		code = exitInterrupted
+	}
+	s.note("retryctl: %s", describe(err))
+	return code
+}
+
+func version() string {
+	if info, ok := debug.ReadBuildInfo(); ok {
+		return "retryctl " + info.Main.Version
+	}
+	return "retryctl"
+}
+
+// note writes a line for a person to standard error.
+func (s *session) note(format string, args ...any) {
+	fmt.Fprintln(s.stderr, wording.Visible(fmt.Sprintf(format, args...)))
+}
+
+// The exit codes. Scripts rely on them.
+const (
+	exitDone        = 0
+	exitFailed      = 1
+	exitUsage       = 2
+	exitNotFound    = 3
+	exitChanged     = 4
+	exitNotAllowed  = 5
+	exitInterrupted = 130
+)
+
+func exitCode(err error) int {
+	is := func(a, b error) bool { return errors.Is(err, a) || errors.Is(err, b) }
+	switch {
+	case is(retry.ErrInvalid, retry.ErrKeyRequired):
+		return exitUsage
+	case is(outbox.ErrNotFound, inbox.ErrNotFound):
+		return exitNotFound
+	case is(outbox.ErrChanged, inbox.ErrChanged):
+		return exitChanged
+	case is(outbox.ErrNotAllowed, inbox.ErrNotAllowed):
+		return exitNotAllowed
+	}
+	return exitFailed
+}
+
+func usage(format string, args ...any) error {
+	return fmt.Errorf("%w: %s", retry.ErrInvalid, fmt.Sprintf(format, args...))
+}
+
+// inFlagTerms turns the libraries' names for their arguments into ours.
+var inFlagTerms = strings.NewReplacer(
+	retry.ErrInvalid.Error()+": outbox: ", "", retry.ErrInvalid.Error()+": inbox: ", "", retry.ErrInvalid.Error()+": ", "",
+	"Change.Why", "--why", "Change.By", "--operator", "Change.Revision", "--revision",
+	"Filter.Action", "--action", "Filter.Account", "--account",
+	"Filter.After is not the Next of a page", "--after is not the cursor of a page",
+	":\n\t", ": ", "\n\t", "; ", "\n", "; ",
+)
+
+// describe returns err on one line. It may quote any argument, so it hides
+// whatever looks like a password.
+func describe(err error) string {
+	text := inFlagTerms.Replace(hidePassword(err.Error()))
+	switch exitCode(err) {
+	case exitNotFound:
+		text += "; settled records can be pruned, so this does not show that it never happened"
+	case exitChanged:
+		text += "; nothing was changed, so show it again and decide afresh"
+	}
+	return text
+}

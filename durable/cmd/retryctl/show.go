@@ -1,0 +1,91 @@
+package main
+
+import (
+	"context"
+	"time"
+
+	"github.com/retry/retry"
+	"github.com/retry/retry/durable/internal/wording"
+	"github.com/retry/retry/durable/outbox"
+)
+
+type showCommand struct {
+	ID      retry.Key `arg:"" optional:"" help:"The operation's ID. Or give its account, action and key."`
+	Account string    `and:"identity" placeholder:"NAME" help:"The operation's account."`
+	Action  string    `and:"identity" placeholder:"NAME" help:"The operation's action."`
+	Key     retry.Key `and:"identity" help:"The application's key for it."`
+}
+
+func (c *showCommand) Run(ctx context.Context, s *session) error {
+	id := c.ID
+	if (id == "") == (c.Key == "") {
+		return usage("give either an ID, or --account, --action and --key")
+	}
+	if id == "" {
+		id = outbox.ID(c.Account, c.Action, c.Key)
+	}
+	box, err := s.outbox(ctx)
+	if err != nil {
+		return err
+	}
+	r, err := box.Inspect(ctx, outbox.AllAccounts(), id)
+	if err != nil {
+		return err
+	}
+	now := time.Now()
+	if s.json {
+		return s.out.json(detailOf(r, now))
+	}
+
+	s.out.answer(wording.AnswerFor(r, now))
+	s.out.row()
+	for _, f := range wording.Facts(r, now) {
+		s.out.row(f.Label, f.Value)
+	}
+	s.out.heading("Payload, version %d", r.Version)
+	s.out.block(wording.Payload(r.Payload))
+	s.out.timeline(wording.Timeline(r))
+	s.out.choices(r, now)
+	return nil
+}
+
+func (p *printer) answer(a wording.Answer) {
+	p.line("%s %s", wording.Question, a.Headline)
+	p.row(a.Because)
+	for _, unknown := range a.Unknown {
+		p.row("Still unknown:", unknown)
+	}
+	p.row("What next:", a.Next)
+}
+
+func (p *printer) timeline(events []wording.Event) {
+	p.heading("Timeline")
+	for _, e := range events {
+		if e.At.IsZero() {
+			p.row("  now", e.Title)
+		} else {
+			p.row("  "+wording.Time(e.At), e.Title+"; then "+string(e.State))
+		}
+		for _, f := range e.Details {
+			p.row("", "  "+f.Label+": "+f.Value)
+		}
+	}
+}
+
+// choices prints the commands that r allows, each ready but for its reason.
+func (p *printer) choices(r outbox.Record, now time.Time) {
+	for i, c := range wording.Choices(r) {
+		if i == 0 {
+			p.heading("Actions")
+		}
+		command := c.Name + " " + shellWord(string(r.ID))
+		if c.Name == wording.Happened || c.Name == wording.NotHappened {
+			command = "resolve " + shellWord(string(r.ID)) + " --" + c.Name
+		}
+		p.line("  retryctl %s --revision %d --why REASON", command, r.Revision)
+		p.line("      %s", c.Consequence)
+		if objection := wording.Objection(r, now); c.Name == wording.NotHappened && objection != "" {
+			p.line("      %s Add --force to overrule that.", objection)
+		}
+	}
+}

@@ -1,0 +1,88 @@
+package console
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"embed"
+	"encoding/base64"
+	"html/template"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/retry/retry/durable/internal/wording"
+)
+
+var (
+	//go:embed assets/*.html
+	assets embed.FS
+
+	//go:embed assets/style.css
+	styleFile string
+
+	// A browser hashes the style with its line ends as LF, whatever Git made of them.
+	style = strings.ReplaceAll(styleFile, "\r\n", "\n")
+)
+
+var pages = template.Must(template.New("").Funcs(template.FuncMap{
+	"style": func() template.CSS { return template.CSS(style) }, //nolint:gosec // our own file
+	"text":  wording.Visible,
+	"time":  wording.Time,
+}).ParseFS(assets, "assets/*.html"))
+
+// securityPolicy allows our one style element and our own forms, and nothing else.
+var securityPolicy = func() string {
+	sum := sha256.Sum256([]byte(style))
+	return "default-src 'none'; style-src 'sha256-" + base64.StdEncoding.EncodeToString(sum[:]) +
+		"'; img-src data:; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+}()
+
+func setHeaders(h http.Header) {
+	h.Set("Content-Security-Policy", securityPolicy)
+	h.Set("X-Content-Type-Options", "nosniff")
+	h.Set("Cache-Control", "no-store")
+	h.Set("Referrer-Policy", "same-origin") // no-referrer would blank the Origin of our own posts
+}
+
+// frame is what every page has round its body.
+type frame struct {
+	Site, Title string
+	Operator    Operator
+	Now         time.Time
+	Body        any
+}
+
+func (v *visit) render(status int, name, title string, body any) {
+	var page bytes.Buffer
+	if err := pages.ExecuteTemplate(&page, name, frame{v.cfg.Title, title, v.operator, time.Now(), body}); err != nil {
+		v.cfg.Logger.ErrorContext(v.r.Context(), "console: a page failed", "error", err)
+		http.Error(v.w, "The page failed.", http.StatusInternalServerError)
+		return
+	}
+	v.w.Header().Set("Content-Type", "text/html; charset=utf-8")
+	v.w.WriteHeader(status)
+	_, _ = page.WriteTo(v.w) // the browser has gone
+}
+
+func (v *visit) problem(status int, message string) {
+	v.render(status, "problem.html", http.StatusText(status), message)
+}
+
+// redirect keeps the link relative. http.Redirect would join it to a path from
+// which the prefix may have been stripped.
+func (v *visit) redirect(to string) {
+	v.w.Header().Set("Location", to)
+	v.w.WriteHeader(http.StatusSeeOther)
+}
+
+// link returns a relative URL from names and values, leaving out the empty values.
+func link(pairs ...string) string {
+	query := url.Values{}
+	for i := 0; i < len(pairs); i += 2 {
+		if pairs[i+1] != "" {
+			query.Set(pairs[i], pairs[i+1])
+		}
+	}
+	return "?" + query.Encode()
+}
