@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"reflect"
 	"time"
 
 	"github.com/retry/retry"
@@ -28,7 +29,7 @@ type Action[T any] struct {
 	// Every attempt of a call nested in Send counts against MaxAttempts, even one
 	// that succeeds. For a Send that makes many requests, set Budget to the total;
 	// MaxAttempts then counts failures only, as it does in Policy.Do.
-	// Throttle must be nil: set it on the calls inside Send.
+	// Throttle and ResetAfter must be zero: set them on the calls inside Send.
 	Policy retry.Policy
 
 	// Idempotent declares that sending twice is the same as sending once.
@@ -39,8 +40,10 @@ type Action[T any] struct {
 	// it have passed since the first attempt that may have had an effect.
 	KeyRetention time.Duration
 
-	// Send makes one attempt. With an error, the receipt is ignored. A panic is a
-	// transient failure with an unknown effect.
+	// Send makes one attempt. With an error, the receipt is ignored. The error
+	// speaks for all of Send: one that means "nothing happened", as a 429 does,
+	// permits a repeat, unless an earlier write went through a retry.Policy or
+	// retryhttp. A panic is a transient failure with an unknown effect.
 	Send func(context.Context, Operation[T]) (Receipt, error)
 
 	// Poll, if set, asks about an operation whose receipt was InProgress. It is
@@ -52,6 +55,7 @@ type Action[T any] struct {
 	// otherwise leave it to a person. With EffectApplied it returns the receipt,
 	// which may be InProgress or Declined. EffectNone must mean that no part of
 	// Send took effect. It spends no attempts, and is given up after 12 errors.
+	// With no Poll, it also follows an InProgress receipt until the deadline.
 	Lookup func(context.Context, Operation[T]) (retry.Effect, Receipt, error)
 
 	// SettlingTime is how long the receiver may take to show an attempt's effect
@@ -62,7 +66,8 @@ type Action[T any] struct {
 	// OnSettle, if set, runs in the transaction that settles the operation as
 	// Succeeded, Failed or Cancelled, so its writes to tx commit exactly once. It
 	// must use no other transaction, and not end this one. Tx is a pgx.Tx for a
-	// store on a pgx pool, and otherwise a *sql.Tx.
+	// store on a pgx pool, and otherwise a *sql.Tx. Keep it short: on SQLite it
+	// holds the only write lock.
 	//
 	// If it fails, its writes are rolled back, the outcome is stored without them,
 	// and it is tried again until it succeeds. After an operator's change from a
@@ -129,6 +134,10 @@ func (a *Action[T]) validate() error {
 		return invalid("Action declares both Idempotent and KeyRetention; an idempotent action needs no key")
 	case a.Policy.Throttle != nil:
 		return invalid("Action.Policy.Throttle is set; set it on the calls inside Send")
+	case a.Policy.ResetAfter != 0:
+		return invalid("Action.Policy.ResetAfter is set; an operation's attempts are never given back")
+	case allHidden(reflect.TypeFor[T]()):
+		return invalid("the payload type %v has no exported field, so nothing of it would be stored", reflect.TypeFor[T]())
 	}
 	return errors.Join(
 		checkText("Action.Name", a.Name, maxName),

@@ -12,17 +12,21 @@ import (
 // lastWrite is how long a result may take to be stored once its context has ended.
 const lastWrite = 5 * time.Second
 
+// A moment is the store's time, and this machine's from just before that was read.
+type moment struct{ store, local time.Time }
+
 // transact runs a transaction of the workers', and gives it the time. A
 // connection that hangs costs no more than a lease.
-func (o *Outbox) transact(ctx context.Context, run func(ctx context.Context, tx sqldb.Conn, now time.Time) error) error {
+func (o *Outbox) transact(ctx context.Context, run func(ctx context.Context, tx sqldb.Conn, now moment) error) error {
 	ctx, cancel := context.WithTimeout(ctx, o.patience())
 	defer cancel()
 	return o.db.Transact(ctx, func(tx sqldb.Conn) error {
+		local := time.Now()
 		now, err := tx.BeginWork(ctx, o.patience())
 		if err != nil {
 			return err
 		}
-		return run(ctx, tx, o.orClock(now))
+		return run(ctx, tx, moment{o.orClock(now), local})
 	})
 }
 
@@ -44,7 +48,7 @@ func (o *Outbox) hookPatience() time.Duration {
 //
 // If that leaves the hook to run and the action is known, it runs in the same
 // transaction. Should that fail, the change is made again without it.
-func (o *Outbox) amend(ctx context.Context, where string, arg any, edit func(*change, time.Time) error) (*change, error) {
+func (o *Outbox) amend(ctx context.Context, where string, arg any, edit func(*change, moment) error) (*change, error) {
 	var (
 		c       *change
 		hookRan bool
@@ -58,12 +62,13 @@ func (o *Outbox) amend(ctx context.Context, where string, arg any, edit func(*ch
 		if err != nil {
 			return err
 		}
+		local := time.Now()
 		now, err := o.now(ctx, tx)
 		if err != nil {
 			return err
 		}
 		c = newChange(r, find(o.registered(), r.action, r.version))
-		if err := edit(c, now); err != nil {
+		if err := edit(c, moment{now, local}); err != nil {
 			return err
 		}
 		if c.Next == StepSettle && c.action != nil {
@@ -103,7 +108,7 @@ func (o *Outbox) runHook(ctx context.Context, tx sqldb.Conn, c *change, ran *boo
 		return err
 	}
 	record := c.record()
-	record.Next, record.NextAt = "", time.Time{}
+	record.Next, record.NextAt, record.LastError = "", time.Time{}, c.LastError // as it will be
 
 	hook, cancel := context.WithTimeout(ctx, c.action.policy.AttemptTimeout)
 	defer cancel()
@@ -118,9 +123,9 @@ func (o *Outbox) runHook(ctx context.Context, tx sqldb.Conn, c *change, ran *boo
 func (o *Outbox) record(ctx context.Context, j *job) error {
 	for pause := minPause; ; pause = min(pause*2, maxPause) {
 		try, cancel := context.WithTimeout(ctx, o.hookPatience())
-		_, err := o.amend(try, "WHERE s.seq = $1", j.seq, func(c *change, now time.Time) error {
+		_, err := o.amend(try, "WHERE s.seq = $1", j.seq, func(c *change, now moment) error {
 			if j.Next != StepSettle {
-				c.apply(event{kind: stepEnded, now: now, result: j.result})
+				c.apply(event{kind: stepEnded, now: now.store, result: j.result})
 			} else if !c.heldAt(j.Epoch) || c.Next != StepSettle {
 				return errUnchanged
 			}
@@ -146,7 +151,7 @@ const (
 // storeCost reports whether j's row is as j left it, and if so stores its attempts.
 func (o *Outbox) storeCost(ctx context.Context, j *job, used int) (held bool, err error) {
 	var n int64
-	err = o.transact(ctx, func(ctx context.Context, tx sqldb.Conn, _ time.Time) (err error) {
+	err = o.transact(ctx, func(ctx context.Context, tx sqldb.Conn, _ moment) (err error) {
 		n, err = tx.Exec(ctx, "UPDATE retry_outbox_status SET cost = $1 WHERE seq = $2 AND revision = $3", used, j.seq, j.revision)
 		return err
 	})

@@ -30,13 +30,14 @@ func (d *dispatcher) cycle(mayClaim bool) (idle time.Duration, err error) {
 	var (
 		batch           = d.results[:min(len(d.results), maxClaim)]
 		stored, claimed []*change
-		began           = time.Now()
+		began           time.Time
 	)
-	err = d.transact(d.store, func(ctx context.Context, tx sqldb.Conn, now time.Time) (err error) {
-		if stored, err = write(ctx, tx, conclude(batch, now)); err != nil || !mayClaim {
+	err = d.transact(d.store, func(ctx context.Context, tx sqldb.Conn, now moment) (err error) {
+		began = now.local
+		if stored, err = write(ctx, tx, conclude(batch, now.store)); err != nil || !mayClaim {
 			return err
 		}
-		claimed, err = d.claim(ctx, tx, now, min(d.free+len(stored), maxClaim))
+		claimed, err = d.claim(ctx, tx, now.store, min(d.free+len(stored), maxClaim))
 		return err
 	})
 	if err != nil {
@@ -88,22 +89,14 @@ func conclude(jobs []*job, now time.Time) []*change {
 // claim takes up to limit due operations, shared evenly among the actions that
 // have any, so that one's backlog does not hold up another.
 func (d *dispatcher) claim(ctx context.Context, tx sqldb.Conn, now time.Time, limit int) ([]*change, error) {
-	actions := d.registered()
-	if len(actions) > 1 {
-		times, _, err := firstDue(ctx, tx, actions)
-		if err != nil {
-			return nil, err
-		}
-		var due []*action
-		for i, a := range actions {
-			if !times[i].IsZero() && !times[i].After(now) {
-				due = append(due, a)
-			}
-		}
-		actions = due
+	actions, err := mayBeDue(ctx, tx, d.registered(), now)
+	if err != nil {
+		return nil, err
 	}
-
-	var changes []*change
+	var (
+		changes []*change
+		alive   []int64 // our own steps, whose leases lapsed while we could not renew them
+	)
 	d.turn++
 	d.backlog = false
 	for i := range actions {
@@ -121,12 +114,36 @@ func (d *dispatcher) claim(ctx context.Context, tx sqldb.Conn, now time.Time, li
 		}
 		d.backlog = d.backlog || len(rows) == share
 		for _, r := range rows {
+			if d.held.has(r) {
+				alive = append(alive, r.seq)
+				continue
+			}
 			c := newChange(r, a)
 			c.apply(event{kind: fellDue, now: now, lease: d.cfg.Lease})
 			changes = append(changes, c)
 		}
 	}
+	if err := extend(ctx, tx, alive, now.Add(d.cfg.Lease)); err != nil {
+		return nil, err
+	}
 	return write(ctx, tx, changes)
+}
+
+// mayBeDue leaves out the actions with nothing due, if there is a choice.
+func mayBeDue(ctx context.Context, tx sqldb.Conn, actions []*action, now time.Time) (due []*action, _ error) {
+	if len(actions) == 1 {
+		return actions, nil
+	}
+	times, _, err := firstDue(ctx, tx, actions)
+	if err != nil {
+		return nil, err
+	}
+	for i, a := range actions {
+		if !times[i].IsZero() && !times[i].After(now) {
+			due = append(due, a)
+		}
+	}
+	return due, nil
 }
 
 // untilDue returns how long it is until a step falls due, or the next poll.

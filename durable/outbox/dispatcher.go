@@ -51,9 +51,11 @@ func (d *dispatcher) loop(ctx context.Context) {
 			continue
 		}
 		pause = minPause
-		if stopping {
-			d.await(d.store, d.cfg.PollInterval)
-		} else if idle > 0 {
+		switch {
+		case idle <= 0:
+		case stopping:
+			d.await(d.store, idle)
+		default:
 			d.await(ctx, idle)
 		}
 	}

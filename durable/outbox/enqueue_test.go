@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 	"encoding/json"
+	"fmt"
 	"math"
 	"strings"
 	"sync"
@@ -92,6 +93,32 @@ func TestSimultaneousEnqueuesMakeOneOperation(t *testing.T) {
 		assert.Equal(t, 1, r.count("retry_outbox"))
 		assert.Equal(t, 1, r.count("retry_outbox_status"))
 	})
+}
+
+func TestGoroutinesThatShareATransactionKeepTheirOwnPayloads(t *testing.T) {
+	r := newRig(t, storetest.SQLite(t), outbox.Config{}, action{}) // pgx takes one query at a time
+	keys := numbered(100)
+	inTx(t, r.Backend, func(tx outbox.Tx) {
+		var callers sync.WaitGroup
+		for i, key := range keys {
+			callers.Go(func() {
+				_, err := r.queue.Enqueue(t.Context(), tx, string(key), key, article{Revision: i})
+				assert.NoError(t, err)
+			})
+		}
+		callers.Wait()
+	})
+	for i, key := range keys {
+		got, err := r.queue.Get(t.Context(), string(key), key)
+		require.NoError(t, err)
+		assert.JSONEq(t, fmt.Sprintf(`{"ID":0,"Revision":%d}`, i), string(got.Payload))
+	}
+}
+
+func TestTheIDNeverChanges(t *testing.T) {
+	const id = retry.Key("e87c7b30-b372-8e7d-86b3-f63c80c9a83a")
+	assert.Equal(t, id, outbox.ID("acme", "publish", "k"))
+	assert.Equal(t, id, newRig(t, storetest.SQLite(t), outbox.Config{}, action{}).enqueue("k").ID)
 }
 
 func TestPayloadsAreComparedInCanonicalForm(t *testing.T) {
@@ -194,7 +221,7 @@ func TestBadInputLeavesTheTransactionUsable(t *testing.T) {
 func TestDamageStopsOneOperationAndNoOther(t *testing.T) {
 	storetest.Both(t, func(t *testing.T, b storetest.Backend) {
 		sends := newSender()
-		r := newRig(t, b, outbox.Config{}, action{Idempotent: true, Send: sends.send})
+		r := newRig(t, b, outbox.Config{}, action{Idempotent: true, Send: sends.send, Lookup: newSender(retry.EffectNone).lookup})
 		r.enqueue("tampered", "truncated", "ledger", "sound")
 		r.exec("UPDATE retry_outbox SET payload = $1 WHERE key = 'tampered'", []byte(`{"ID":85,"Revision":12}`))
 		r.exec("UPDATE retry_outbox SET payload = $1 WHERE key = 'truncated'", []byte(`{"ID":8`))
@@ -216,7 +243,9 @@ func TestDamageStopsOneOperationAndNoOther(t *testing.T) {
 			assert.Zero(t, got.Attempts)
 			assert.Equal(t, retry.EffectNone, got.Effect)
 		}
-		assert.Equal(t, outbox.Uncertain, r.wait("ledger").State)
+		lost := r.wait("ledger")
+		assert.Equal(t, outbox.Uncertain, lost.State, "no lookup can say what is in flight, or what is left of the budget")
+		assert.Equal(t, outbox.ReasonUnreadable, lost.Reason)
 		assert.Equal(t, outbox.Succeeded, r.wait("sound").State)
 		assert.Equal(t, 1, sends.calls())
 	})
@@ -245,6 +274,7 @@ func TestBadSettingsAreNamed(t *testing.T) {
 		"Version":            {Name: "a", Send: send, Version: -1},
 		"both":               {Name: "a", Send: send, Idempotent: true, KeyRetention: time.Hour},
 		"MaxAttempts":        {Name: "a", Send: send, Policy: retry.Policy{MaxAttempts: -2}},
+		"ResetAfter":         {Name: "a", Send: send, Policy: retry.Policy{ResetAfter: time.Minute}},
 		"Throttle":           {Name: "a", Send: send, Policy: retry.Policy{Throttle: retry.NewThrottle(1, 1)}},
 	} {
 		_, err := outbox.Register(r.Outbox, a)
@@ -252,4 +282,18 @@ func TestBadSettingsAreNamed(t *testing.T) {
 		assert.ErrorContains(t, err, says)
 	}
 	assert.ErrorIs(t, r.console().Run(t.Context()), retry.ErrInvalid)
+}
+
+func TestAPayloadTypeThatStoresNothingIsRefused(t *testing.T) {
+	type hidden struct{ to string }
+	r := newRig(t, storetest.SQLite(t), outbox.Config{}, action{})
+	_, err := outbox.Register(r.Outbox, outbox.Action[*hidden]{Name: "mail", Send: func(_ context.Context, op outbox.Operation[*hidden]) (outbox.Receipt, error) {
+		return outbox.Receipt{Reference: op.Payload.to}, nil
+	}})
+	assert.ErrorIs(t, err, retry.ErrInvalid)
+	assert.ErrorContains(t, err, "no exported field")
+
+	registerAs[struct{}](r, "empty")
+	registerAs[time.Time](r, "marshals itself")
+	registerAs[struct{ article }](r, "embeds")
 }

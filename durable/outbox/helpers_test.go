@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"log/slog"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -259,4 +260,28 @@ func eventually(t *testing.T, what string, holds func() bool) {
 	for began := time.Now(); !holds(); time.Sleep(5 * time.Millisecond) {
 		require.Less(t, time.Since(began), patience, "still waiting for %s", what)
 	}
+}
+
+// logBook holds what an outbox has logged.
+type logBook struct {
+	mu   sync.Mutex
+	text strings.Builder
+}
+
+func logTo(cfg *outbox.Config) *logBook {
+	log := new(logBook)
+	cfg.Logger = slog.New(slog.NewTextHandler(log, nil))
+	return log
+}
+
+func (l *logBook) Write(line []byte) (int, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.text.Write(line)
+}
+
+func (l *logBook) count(words string) int {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return strings.Count(l.text.String(), words)
 }

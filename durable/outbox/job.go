@@ -8,6 +8,7 @@ import (
 	"runtime/debug"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/retry/retry"
@@ -25,6 +26,7 @@ type job struct {
 	action  *action
 	claimed time.Time // on this machine's clock, no later than row.Started
 	cancel  context.CancelCauseFunc
+	watched atomic.Bool // it is running, and has not been reported as stuck
 
 	mu        sync.Mutex
 	announced int // attempts that are stored
@@ -37,29 +39,35 @@ func (o *Outbox) perform(ctx, store context.Context, j *job) {
 	// This stands if the action ends the goroutine.
 	j.result = result{
 		step: j.Next, epoch: j.Epoch, started: j.Started, outcome: OutcomeUnknown,
-		verdict: retry.Verdict{Class: retry.ClassTransient}, text: "the action did not return", used: j.Cost,
+		verdict: retry.Verdict{Class: retry.ClassTransient}, text: "the action did not return",
 	}
 	if j.Next == StepSettle {
 		return // the hook runs where the result is stored
 	}
+	j.announced = j.Cost
+	j.watched.Store(true)
+	defer func() {
+		if j.watched.Store(false); j.result.outcome != OutcomeNotRun {
+			j.result.used = j.attempts()
+		}
+	}()
+
+	// A Classifier can panic too, and so can a nil pointer returned as an error.
+	// That loses what the core knew of the writes beneath Send.
+	if err := protect(func() error { o.attempt(ctx, store, j); return nil }); err != nil {
+		j.result.err, j.result.text, j.result.unsafe = err, describe(err), j.Next == StepSend
+	}
+	o.logPanic(ctx, j.row, j.result.err)
+}
+
+// attempt runs the step as one attempt of the core's, which judges its error and
+// the calls nested in it.
+func (o *Outbox) attempt(ctx, store context.Context, j *job) {
 	fns, err := j.action.bind(j.row)
 	if err != nil {
 		j.withhold(retry.ClassPermanent, err)
 		return
 	}
-
-	// Others reckon with the deadline that was stored, so a stall shortens the step.
-	once := retry.Policy{MaxAttempts: 1, Classifier: j.action.policy.Classifier, Clock: j.action.policy.Clock}
-	stalled := time.Since(j.claimed)
-	if once.Clock != nil {
-		stalled = 0
-	}
-	once.AttemptTimeout = j.action.timeout(&j.ledger) - stalled
-	if once.AttemptTimeout <= 0 || stalled >= o.cfg.Lease {
-		j.withhold(retry.ClassTransient, fmt.Errorf("the worker stalled for %v before the step", stalled.Round(time.Millisecond)))
-		return
-	}
-
 	var outcome Outcome
 	run := func(ctx context.Context) error {
 		return protect(func() (err error) {
@@ -67,21 +75,29 @@ func (o *Outbox) perform(ctx, store context.Context, j *job) {
 			return err
 		})
 	}
-	ctx, op := retry.NewWorkflow(ctx), retry.Idempotent(run)
+	step, op := retry.NewWorkflow(ctx), retry.Idempotent(run)
 	if j.Next == StepSend {
-		o.observe(ctx, j.row, j.action, retry.Event{Kind: retry.EventAttempt, Attempt: j.Attempts + 1}, j.Started)
-		j.announced = j.Cost
+		o.observe(step, j.row, j.action, retry.Event{Kind: retry.EventAttempt, Attempt: j.Attempts + 1}, j.Started)
 		budget := retry.NewBudgetFunc(j.action.remaining(&j.ledger), func(used int) bool { return o.announce(store, j, used) })
-		defer func() {
-			if j.result.outcome != OutcomeNotRun {
-				j.result.used = j.attempts()
-			}
-		}()
-		ctx, op = retry.WithBudget(ctx, budget), j.action.op(j.id, run)
+		step, op = retry.WithBudget(step, budget), j.action.op(j.id, run)
 	}
-	if failure, failed := errors.AsType[*retry.Error](once.Do(ctx, op)); failed {
+
+	// Others reckon with the deadline that was stored, so a stall shortens the
+	// step. One with little time left would only end in doubt.
+	policy, timeout := &j.action.policy, j.action.timeout(&j.ledger)
+	if policy.Clock == nil {
+		if stalled := time.Since(j.claimed); stalled > timeout/2 || stalled >= o.cfg.Lease {
+			j.withhold(retry.ClassTransient, fmt.Errorf("the worker stalled for %v before the step", stalled.Round(time.Millisecond)))
+			return
+		}
+		var cancel context.CancelFunc
+		step, cancel = context.WithDeadline(step, j.claimed.Add(timeout))
+		defer cancel()
+	}
+
+	once := retry.Policy{MaxAttempts: 1, AttemptTimeout: timeout, Classifier: policy.Classifier, Clock: policy.Clock}
+	if failure, failed := errors.AsType[*retry.Error](once.Do(step, op)); failed {
 		j.fail(ctx, failure)
-		o.logPanic(ctx, j.row, j.result.err)
 		return
 	}
 	j.result.outcome, j.result.verdict, j.result.text = outcome, retry.Verdict{}, ""
@@ -127,7 +143,7 @@ func (j *job) fail(ctx context.Context, e *retry.Error) {
 		return
 	}
 	f, r := e.History[len(e.History)-1], &j.result
-	j.result.err, r.text, r.verdict = f.Err, describe(f.Err), f.Verdict
+	r.err, r.text, r.verdict = f.Err, describe(f.Err), f.Verdict
 	if j.Next == StepSend {
 		r.cost, r.unsafe = f.Cost, f.Unsafe != nil
 		if r.unsafe {
@@ -144,7 +160,7 @@ func (j *job) fail(ctx context.Context, e *retry.Error) {
 
 // withhold reports a step that never reached the action.
 func (j *job) withhold(class retry.Class, err error) {
-	j.result.err, j.result.text, j.result.used = err, describe(err), 0
+	j.result.err, j.result.text = err, describe(err)
 	j.result.outcome, j.result.verdict = OutcomeNotRun, retry.Verdict{Class: class, Effect: retry.EffectNone}
 }
 

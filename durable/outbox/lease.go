@@ -13,28 +13,37 @@ import (
 // leases is a set of jobs whose results are not stored yet.
 type leases struct {
 	mu   sync.Mutex
-	jobs map[*job]struct{}
+	jobs map[leaseID]*job
 }
+
+type leaseID struct{ seq, epoch int64 }
 
 func (l *leases) add(j *job) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.jobs == nil {
-		l.jobs = make(map[*job]struct{})
+		l.jobs = make(map[leaseID]*job)
 	}
-	l.jobs[j] = struct{}{}
+	l.jobs[leaseID{j.seq, j.Epoch}] = j
 }
 
 func (l *leases) remove(j *job) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	delete(l.jobs, j)
+	delete(l.jobs, leaseID{j.seq, j.Epoch})
+}
+
+// has reports whether the step that r is running is one of the jobs.
+func (l *leases) has(r *row) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return r.running() && l.jobs[leaseID{r.seq, r.Epoch}] != nil
 }
 
 func (l *leases) list() []*job {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return slices.Collect(maps.Keys(l.jobs))
+	return slices.Collect(maps.Values(l.jobs))
 }
 
 // keep renews the leases until ctx ends, often enough for one renewal to fail.
@@ -45,11 +54,22 @@ func (o *Outbox) keep(ctx context.Context, held *leases) {
 		if len(jobs) == 0 {
 			continue
 		}
-		err := o.transact(ctx, func(ctx context.Context, tx sqldb.Conn, now time.Time) error {
-			return renew(ctx, tx, jobs, now.Add(o.cfg.Lease))
+		o.warnOfStuck(ctx, jobs)
+		err := o.transact(ctx, func(ctx context.Context, tx sqldb.Conn, now moment) error {
+			return renew(ctx, tx, jobs, now.store.Add(o.cfg.Lease))
 		})
 		if err != nil {
 			o.logFailure(ctx, "renew leases", err)
+		}
+	}
+}
+
+// warnOfStuck logs, once, each step that is a whole lease past its timeout. It
+// keeps its lease: while it runs, it may yet take effect.
+func (o *Outbox) warnOfStuck(ctx context.Context, jobs []*job) {
+	for _, j := range jobs {
+		if time.Since(j.claimed)-o.cfg.Lease > j.action.policy.AttemptTimeout && j.watched.CompareAndSwap(true, false) {
+			o.cfg.Logger.WarnContext(ctx, "outbox: a step ignores its timeout, and keeps a worker busy", j.attrs("step", j.Next)...)
 		}
 	}
 }
@@ -79,9 +99,14 @@ func renew(ctx context.Context, tx sqldb.Conn, jobs []*job, until time.Time) err
 			j.cancel(errLeaseLost)
 		}
 	}
-	if len(standing) == 0 {
+	return extend(ctx, tx, standing, until)
+}
+
+// extend moves the end of leases, on rows that tx has locked and checked.
+func extend(ctx context.Context, tx sqldb.Conn, seqs []int64, until time.Time) error {
+	if len(seqs) == 0 {
 		return nil
 	}
-	_, err = tx.Exec(ctx, "UPDATE retry_outbox_status SET due_at = $1 WHERE "+tx.In("seq", "$2"), sqldb.Micros(until), tx.List(standing))
+	_, err := tx.Exec(ctx, "UPDATE retry_outbox_status SET due_at = $1 WHERE "+tx.In("seq", "$2"), sqldb.Micros(until), tx.List(seqs))
 	return err
 }

@@ -39,7 +39,9 @@ type ledger struct {
 	Applied   bool      `json:"applied,omitzero"`   // a receipt, an error or a person said that it happened
 	Receipt   *Receipt  `json:"receipt,omitzero"`   // never changed in place
 	Cancelled bool      `json:"cancelled,omitzero"` // an operator asked for no more steps
-	LastError string    `json:"error,omitzero"`
+	LastError string    `json:"error,omitzero"`     // of a send, a poll or a lookup
+
+	HookError string `json:"hook_error,omitzero"` // until the hook succeeds
 }
 
 func (l *ledger) running() bool { return !l.Started.IsZero() }

@@ -51,6 +51,11 @@ func (m *machine) onDue() {
 		m.Epoch++
 		return
 	}
+	if m.Next == StepSend && m.Reason == ReasonUnreadable { // the budget and the evidence are lost
+		m.entries = append(m.entries, Entry{Step: StepSend, Outcome: OutcomeNotRun, Error: m.LastError})
+		m.hold(Uncertain, ReasonUnreadable)
+		return
+	}
 	if m.Next == StepSend {
 		if stop := m.objection(); stop != "" {
 			m.entries = append(m.entries, Entry{Step: StepSend, Why: m.Reason, Outcome: OutcomeNotRun})
@@ -186,13 +191,14 @@ func (m *machine) stopSending(why Reason) {
 	}
 }
 
-// follow keeps asking about an operation that the receiver has accepted.
+// follow keeps asking about an operation that the receiver has accepted. Past the
+// deadline, a lookup has the last word.
 func (m *machine) follow(r result, wasAccepted bool) {
 	if !wasAccepted {
 		m.Probes = 0
 	}
 	switch overdue := m.overdue(m.now); {
-	case overdue && m.canLookup && r.step != StepLookup:
+	case overdue && m.canLookup && (r.step != StepLookup || r.outcome != OutcomeAccepted):
 		m.Probes = 0
 		m.schedule(Accepted, StepLookup, ReasonDeadline, m.now)
 	case overdue:
@@ -217,6 +223,8 @@ func (m *machine) afterLookup(r result) {
 	case absent:
 		m.absolve()
 		m.resend()
+	case failed && m.Reason == ReasonAccepted: // it stands in for Poll, and has Poll's bound
+		m.follow(r, true)
 	case failed && m.Probes+1 < maxLookups:
 		m.Due = m.nextProbe(r)
 	default:
@@ -250,15 +258,15 @@ func (m *machine) onLateResult(r result) {
 	m.entries = append(m.entries, entry)
 
 	completed := r.outcome == OutcomeCompleted
-	if m.State.Final() {
-		m.Applied = m.Applied || completed
-		return
+	accepted := r.outcome == OutcomeAccepted && m.Receipt == nil // else it is no news
+	applied := completed || r.step == StepSend && r.verdict.Effect == retry.EffectApplied
+	if accepted || applied {
+		m.Doubt, m.Applied = cmp.Or(m.Doubt, r.started), m.Applied || applied
 	}
 	m.Unsafe = m.Unsafe || r.unsafe && !m.Doubt.IsZero()
-	if !completed && (r.outcome != OutcomeAccepted || m.Receipt != nil) {
+	if m.State.Final() || !completed && !accepted {
 		return
 	}
-	m.Doubt = cmp.Or(m.Doubt, r.started)
 	m.keep(r.receipt())
 	switch {
 	case m.running(): // its result will find the receipt
@@ -272,18 +280,15 @@ func (m *machine) onLateResult(r result) {
 
 // onHook settles an operation, or has a hook that failed tried again.
 func (m *machine) onHook(r result) {
-	m.Started = time.Time{}
+	m.Started, m.HookError = time.Time{}, r.text
 	if r.text == "" {
-		if m.Probes > 0 {
-			m.LastError = "" // the hook's own
-		}
 		m.Next, m.Due = "", time.Time{}
 		return
 	}
 	if m.Probes == 0 {
 		m.entries = append(m.entries, Entry{Step: StepSettle, Outcome: OutcomeNoEffect, Error: r.text})
 	}
-	m.LastError, m.Due = r.text, m.nextProbe(r)
+	m.Due = m.nextProbe(r)
 }
 
 // allows says which orders an operation takes.

@@ -211,6 +211,7 @@ func (w *world) operate() {
 }
 
 func TestRandomHistoriesKeepTheInvariants(t *testing.T) {
+	t.Parallel()
 	ends := map[string]int{}
 	for seed := range uint64(5000) {
 		w := newWorld(t, seed)

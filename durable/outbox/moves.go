@@ -89,11 +89,13 @@ func (m *machine) renewBudget() {
 	}
 }
 
-// nextProbe returns when to poll, look up or run the hook again.
+// nextProbe returns when to poll, look up or run the hook again. No count of
+// attempts bounds these, so a backoff of zero must not make them spin.
 func (m *machine) nextProbe(r result) time.Time {
 	m.Probes++
 	hint := min(r.verdict.After, m.policy.RetryAfter.Max)
-	return m.now.Add(max(m.policy.Backoff.Delay(m.Probes, m.random), hint, 0))
+	floor := min(time.Duration(m.Probes)*10*time.Millisecond, time.Second)
+	return m.now.Add(max(m.policy.Backoff.Delay(m.Probes, m.random), hint, floor))
 }
 
 func (m *machine) overdue(at time.Time) bool { return !m.Deadline.IsZero() && !at.Before(m.Deadline) }

@@ -16,8 +16,9 @@ func (o *Outbox) report(ctx context.Context, c *change) {
 	if active && c.State.NeedsPerson() {
 		o.cfg.Logger.WarnContext(ctx, "outbox: an operation needs a person", c.attrs("state", c.State, "reason", c.Reason, "error", c.LastError)...)
 	}
-	if c.Applied && !c.was.Applied && c.State.Final() && c.State != Succeeded {
-		o.cfg.Logger.ErrorContext(ctx, "outbox: a stale worker reports that an operation happened after all", c.attrs("state", c.State)...)
+	if (c.was.State == Failed || c.was.State == Cancelled) && c.effect() != c.was.effect() {
+		o.cfg.Logger.ErrorContext(ctx, "outbox: a stale worker reports that an operation reached the receiver after all",
+			c.attrs("state", c.State, "effect", c.effect())...)
 	}
 	if !active || o.cfg.Observe == nil && (c.action == nil || c.action.policy.Observe == nil) {
 		return

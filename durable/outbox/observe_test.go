@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"strings"
 	"testing"
 	"time"
@@ -74,9 +73,8 @@ func TestAnyReferenceCanBeStored(t *testing.T) {
 
 func TestStoredErrorsAreShortAndPanicsAreLogged(t *testing.T) {
 	storetest.Both(t, func(t *testing.T, b storetest.Backend) {
-		var log strings.Builder
 		cfg := fakeTime()
-		cfg.Logger = slog.New(slog.NewTextHandler(&log, nil))
+		log := logTo(&cfg)
 		r := newRig(t, b, cfg, action{Send: newSender(func(context.Context) any {
 			panic("a\x00b\nc\x1b" + strings.Repeat("é", 5000))
 		}).send})
@@ -84,7 +82,7 @@ func TestStoredErrorsAreShortAndPanicsAreLogged(t *testing.T) {
 		got := r.drive("k")
 		assert.Regexp(t, "^panic: a b; c é+…$", got.LastError)
 		assert.Less(t, len(got.LastError), 1100)
-		assert.Contains(t, log.String(), "observe_test.go")
-		assert.Contains(t, log.String(), "needs a person")
+		assert.Positive(t, log.count("observe_test.go"))
+		assert.Equal(t, 1, log.count("needs a person"))
 	})
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"time"
 
 	"github.com/retry/retry"
 )
@@ -67,7 +66,7 @@ func (o *Outbox) command(ctx context.Context, to Change, what order) (Record, er
 	}
 	what.by, what.note = to.By, to.Why
 
-	c, err := o.amend(ctx, "WHERE o.id = $1", tidyID(to.ID), func(c *change, now time.Time) error {
+	c, err := o.amend(ctx, "WHERE o.id = $1", tidyID(to.ID), func(c *change, now moment) error {
 		switch seen := c.revision - 1; {
 		case c.account != to.Account:
 			return ErrNotFound
@@ -78,7 +77,7 @@ func (o *Outbox) command(ctx context.Context, to Change, what order) (Record, er
 		case !allows(c.State, c.Cancelled, what.step):
 			return fmt.Errorf("%w: cannot %s an operation that is %s", ErrNotAllowed, what.step, c.State)
 		}
-		c.apply(event{kind: ordered, now: now, order: what})
+		c.apply(event{kind: ordered, now: now.store, order: what})
 		return nil
 	})
 	if err != nil {

@@ -207,3 +207,20 @@ func TestAHookThatSpoilsTheCommitLosesNoOutcome(t *testing.T) {
 		assert.Equal(t, 1, r.count("outcomes"))
 	})
 }
+
+func TestAFailingHookDoesNotHideWhyTheOperationFailed(t *testing.T) {
+	trouble, seen := newSender(errors.New("not now"), done), []string(nil)
+	r := newRig(t, storetest.SQLite(t), fakeTime(), action{
+		Send: newSender(status(422)).send,
+		OnSettle: func(ctx context.Context, _ outbox.Tx, op operation, record outbox.Record) error {
+			seen = append(seen, record.LastError)
+			_, err := trouble.send(ctx, op)
+			return err
+		},
+	})
+	r.enqueue("k")
+	assert.Equal(t, "OnSettle: not now", r.step("k").LastError)
+	const cause = "422 Unprocessable Entity"
+	assert.Equal(t, cause, r.drive("k").LastError)
+	assert.Equal(t, []string{cause, cause}, seen)
+}

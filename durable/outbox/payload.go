@@ -3,9 +3,12 @@ package outbox
 import (
 	"bytes"
 	"crypto/sha256"
+	"encoding"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"reflect"
+	"slices"
 	"strings"
 	"unicode/utf8"
 
@@ -20,10 +23,10 @@ import (
 // maxName is the limit, in bytes, on the name of an account, action or operator.
 const maxName = 255
 
-// identify returns an operation's ID: the first half of the SHA-256 of account,
-// action and key with a NUL between them, as a version 8 UUID. None of the three
-// can hold a NUL. Receivers remember IDs, so this must never change.
-func identify(account, action string, key retry.Key) retry.Key {
+// ID returns the ID of the operation with this account, action name and key,
+// whether or not there is one. It is the first half of the SHA-256 of the three
+// with a NUL between them, as a version 8 UUID, and no release will change it.
+func ID(account, action string, key retry.Key) retry.Key {
 	b := sha256.Sum256([]byte(account + "\x00" + action + "\x00" + string(key)))
 	b[6] = b[6]&0x0f | 0x80
 	b[8] = b[8]&0x3f | 0x80
@@ -41,6 +44,21 @@ func checkText(what, text string, limit int) error {
 		return invalid("%s holds a NUL or invalid UTF-8", what)
 	}
 	return nil
+}
+
+// allHidden reports whether t is a struct with fields, of which encoding/json sees none.
+func allHidden(t reflect.Type) bool {
+	if t.Kind() == reflect.Pointer {
+		t = t.Elem()
+	}
+	if t.Kind() != reflect.Struct || t.NumField() == 0 {
+		return false
+	}
+	switch reflect.New(t).Interface().(type) {
+	case json.Marshaler, encoding.TextMarshaler:
+		return false
+	}
+	return !slices.ContainsFunc(reflect.VisibleFields(t), reflect.StructField.IsExported)
 }
 
 // freeze encodes a payload, and makes sure that a worker can decode it.

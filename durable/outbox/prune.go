@@ -44,13 +44,13 @@ func (o *Outbox) prune(ctx context.Context, age time.Duration, ours func(*row) b
 	for _, state := range []State{Succeeded, Failed, Cancelled} {
 		for after, more := int64(0), true; more; {
 			var seqs []int64
-			err := o.transact(ctx, func(ctx context.Context, tx sqldb.Conn, now time.Time) error {
+			err := o.transact(ctx, func(ctx context.Context, tx sqldb.Conn, now moment) error {
 				rows, err := selectRows(ctx, tx, withoutPayload, "WHERE s.state = $1 AND s.seq > $2 ORDER BY s.seq LIMIT $3"+lockFree(tx),
 					string(state), after, pruneBatch)
 				if err != nil {
 					return err
 				}
-				cutoff := now.Add(-age)
+				cutoff := now.store.Add(-age)
 				for _, r := range rows {
 					if after = r.seq; r.Next == "" && later(r.created, r.Updated).Before(cutoff) && ours(r) {
 						seqs = append(seqs, r.seq)

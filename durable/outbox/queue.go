@@ -102,7 +102,9 @@ func (o *Outbox) insert(ctx context.Context, tx sqldb.Conn, r *row) error {
 	if n == 0 {
 		return sqldb.ErrNoRows
 	}
-	_, err = tx.Exec(ctx, insertStatus+"VALUES ($1, $2, $3, last_insert_rowid(), $4, "+firstStatus+")", r.account, r.action, r.version, now)
+	// Not last_insert_rowid: another goroutine may have used tx meanwhile.
+	_, err = tx.Exec(ctx, insertStatus+"VALUES ($1, $2, $3, (SELECT seq FROM retry_outbox WHERE id = $4), $5, "+firstStatus+")",
+		r.account, r.action, r.version, string(r.id), now)
 	return err
 }
 
@@ -157,7 +159,7 @@ func (q *Queue[T]) identify(account string, key retry.Key) (retry.Key, error) {
 	if err := errors.Join(checkText("the account", account, maxName), key.Validate()); err != nil {
 		return "", err
 	}
-	return identify(account, q.action.name, key), nil
+	return ID(account, q.action.name, key), nil
 }
 
 // sleep reports whether d passed before ctx ended.

@@ -85,7 +85,7 @@ type Record struct {
 	NextAt time.Time // when Next falls due or, while it runs, when its lease ends
 
 	// Effect is what is known over all attempts. It contradicts a final State only
-	// if a stale worker reported a success after a lookup or a person ruled it out.
+	// if a stale worker brought a receipt after a lookup or a person ruled it out.
 	Effect retry.Effect
 
 	// InFlightUntil is set while Effect is unknown. Until then an attempt may still

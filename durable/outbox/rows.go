@@ -1,6 +1,7 @@
 package outbox
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -105,7 +106,7 @@ func (r *row) record() Record {
 	record := Record{
 		ID: r.id, Account: r.account, Action: r.action, Key: r.key, Version: r.version,
 		State: r.State, Reason: r.Reason, Next: r.Next, NextAt: r.Due,
-		Effect: r.effect(), Attempts: r.Attempts + r.Cost, Deadline: r.Deadline, LastError: r.LastError,
+		Effect: r.effect(), Attempts: r.Attempts + r.Cost, Deadline: r.Deadline, LastError: cmp.Or(r.HookError, r.LastError),
 		CancelRequested: r.Cancelled, CreatedAt: r.created, UpdatedAt: later(r.created, r.Updated), Revision: r.revision,
 	}
 	if r.State == Sending && !r.Applied {

@@ -58,7 +58,7 @@ func (o *Outbox) Run(ctx context.Context) error {
 		})
 	}
 	if dispatchers.Wait(); unrecorded.Load() > 0 {
-		return fmt.Errorf("outbox: stopped with %d steps not recorded; they will be recovered when their leases lapse", unrecorded.Load())
+		return fmt.Errorf("outbox: stopped before recording %d of its steps; they will be recovered when their leases lapse", unrecorded.Load())
 	}
 	return nil
 }

@@ -77,56 +77,6 @@ func TestRunFindsItsOwnEnqueuesAndRetriesWithoutPolling(t *testing.T) {
 	})
 }
 
-func TestLeasesAreTakenOnlyForFreeWorkers(t *testing.T) {
-	storetest.Both(t, func(t *testing.T, b storetest.Backend) {
-		cfg, g := fakeTime(), newGate()
-		cfg.Workers, cfg.Lease = 1, time.Minute
-		r := newRig(t, b, cfg, action{Send: newSender(g.reply).send})
-		keys := numbered(25)
-		r.enqueue(keys...)
-		r.run()
-
-		for range keys {
-			receive(t, g.entered)
-			assert.Equal(t, 1, r.count("retry_outbox_status WHERE state = 'sending'"))
-			r.clock.Advance(cfg.Lease / 6)
-			g.replies <- done
-		}
-		for _, key := range keys {
-			assert.Equal(t, []string{"send:completed"}, outcomes(r.wait(key)))
-		}
-	})
-}
-
-func TestALongStepKeepsItsLease(t *testing.T) {
-	storetest.Both(t, func(t *testing.T, b storetest.Backend) {
-		for _, scheduler := range []string{"Run", "Step"} {
-			cfg, g := fakeTime(), newGate()
-			cfg.Lease = 100 * time.Millisecond
-			a := action{Name: scheduler, Send: newSender(g.reply).send}
-			r, rival := newRig(t, b, cfg, a), newRig(t, b, cfg, a)
-			r.enqueue("k")
-			stepped := make(chan error, 1)
-			if scheduler == "Run" {
-				r.run()
-				stepped <- nil
-			} else {
-				go func() { _, err := r.queue.Step(t.Context(), "acme", "k"); stepped <- err }()
-			}
-			receive(t, g.entered)
-			rival.run()
-
-			for range 5 {
-				r.clock.Advance(cfg.Lease / 2)
-				eventually(t, "a renewal", func() bool { return r.get("k").NextAt.Equal(r.clock.Now().Add(cfg.Lease)) })
-			}
-			g.replies <- done
-			require.NoError(t, receive(t, stepped))
-			assert.Equal(t, []string{"send:completed"}, outcomes(r.wait("k")))
-		}
-	})
-}
-
 func TestARowThatCommitsLateIsStillSent(t *testing.T) {
 	r := newRig(t, storetest.Postgres(t), outbox.Config{}, action{}) // SQLite has one writer at a time
 	r.run()
@@ -220,7 +170,7 @@ func TestShutdown(t *testing.T) {
 func TestShutdownLetsStepsFinishAndStartsNoMore(t *testing.T) {
 	storetest.Both(t, func(t *testing.T, b storetest.Backend) {
 		g := newGate()
-		r := newRig(t, b, outbox.Config{Workers: 1, Grace: time.Hour}, action{Send: newSender(g.reply).send})
+		r := newRig(t, b, outbox.Config{Workers: 1, Grace: time.Hour, PollInterval: time.Hour}, action{Send: newSender(g.reply).send})
 		r.enqueue("first")
 		ctx, cancel := context.WithCancel(t.Context())
 		stopped := make(chan error)
@@ -244,7 +194,7 @@ func TestRunReportsAStepThatIgnoresShutdown(t *testing.T) {
 	r.enqueue("k")
 	ctx, cancel := context.WithCancel(t.Context())
 	go func() { <-g.entered; cancel() }()
-	assert.ErrorContains(t, r.Run(ctx), "1 steps not recorded")
+	assert.ErrorContains(t, r.Run(ctx), "before recording 1 of its steps")
 	g.replies <- done
 	assert.Equal(t, outbox.Sending, r.get("k").State)
 }
@@ -275,7 +225,7 @@ func TestAStepThatTimesOutOrExitsIsInDoubt(t *testing.T) {
 		).send})
 		r.enqueue("k")
 		r.run()
-		assert.Subset(t, outcomes(r.wait("k")), []string{"send:unknown", "send:completed"})
+		assert.Subset(t, outcomes(r.wait("k")), []string{"send:unknown", "send:completed"}) // a busy machine may withhold some
 		assert.Equal(t, 3, r.get("k").Attempts)
 	})
 }

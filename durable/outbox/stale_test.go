@@ -90,15 +90,13 @@ func TestAStaleSuccessOutranksTheRunningAttemptsFailure(t *testing.T) {
 		first, second := newGate(), newGate()
 		r := newRig(t, b, neverRenewed(), action{Idempotent: true, Send: newSender(first.reply, second.reply).send})
 		r.enqueue("k")
-		r.run() // so that the second result takes the batch's way
-		receive(t, first.entered)
+		resume := r.stall(first, "k")
 		r.step("k")
+		r.run() // so that the second result takes the batch's way
 		r.clock.Advance(time.Minute)
 		receive(t, second.entered)
 
-		first.replies <- done
-		eventually(t, "the late result", func() bool { return r.get("k").HasReceipt })
-		assert.Equal(t, outbox.Sending, r.get("k").State)
+		assert.Equal(t, outbox.Sending, resume(done).State)
 		second.replies <- errLost
 
 		got := r.wait("k")
@@ -161,5 +159,36 @@ func TestAStaleWorkerStartsNoNestedAttempt(t *testing.T) {
 		assert.Equal(t, 3, r.step("k").Attempts, "the lapse gives none back")
 		assert.Equal(t, 3, resume(nil).Attempts)
 		assert.Equal(t, 3, nested)
+	})
+}
+
+func TestStaleEvidenceAgainstAFinalStateIsShown(t *testing.T) {
+	applied := retry.Mark(errLost, retry.Verdict{Effect: retry.EffectApplied})
+	cases := map[string]struct {
+		stale  any
+		effect retry.Effect
+	}{
+		"a success":        {done, retry.EffectApplied},
+		"an applied error": {applied, retry.EffectApplied},
+		"an acceptance":    {working, retry.EffectUnknown},
+		"a failure":        {errLost, retry.EffectNone},
+	}
+	storetest.Both(t, func(t *testing.T, b storetest.Backend) {
+		for name, c := range cases {
+			cfg, g := neverRenewed(), newGate()
+			log := logTo(&cfg)
+			r := newRig(t, b, cfg, action{
+				Name: name, Policy: retry.Policy{MaxAttempts: 1},
+				Send: newSender(g.reply).send, Lookup: newSender(retry.EffectNone).lookup,
+			})
+			r.enqueue("k")
+			resume := r.stall(g, "k")
+			require.Equal(t, outbox.Failed, r.drive("k").State)
+
+			got := resume(c.stale)
+			assert.Equal(t, outbox.Failed, got.State, name)
+			assert.Equal(t, c.effect, got.Effect, name)
+			assert.Equal(t, c.effect != retry.EffectNone, log.count("after all") == 1, name)
+		}
 	})
 }

@@ -12,15 +12,16 @@ import (
 
 // step is Run for one step of one operation, on the caller's goroutine.
 func (o *Outbox) step(ctx context.Context, id retry.Key) error {
-	claimed := time.Now()
-	c, err := o.amend(ctx, "WHERE o.id = $1", string(id), func(c *change, now time.Time) error {
+	var claimed time.Time
+	c, err := o.amend(ctx, "WHERE o.id = $1", string(id), func(c *change, now moment) error {
 		switch {
-		case c.Next == "" || c.Due.After(now):
+		case c.Next == "" || c.Due.After(now.store):
 			return errUnchanged
 		case c.action == nil:
 			return fmt.Errorf("version %d of action %q is not registered", c.version, c.row.action)
 		}
-		c.apply(event{kind: fellDue, now: now, lease: o.cfg.Lease})
+		claimed = now.local
+		c.apply(event{kind: fellDue, now: now.store, lease: o.cfg.Lease})
 		return nil
 	})
 	if errors.Is(err, errUnchanged) {

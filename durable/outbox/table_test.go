@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"slices"
 	"testing"
 	"time"
 
@@ -37,7 +38,9 @@ func TestEveryFailureHasANextAction(t *testing.T) {
 		_ = retry.Policy{}.Do(ctx, retry.AtMostOnce(func(context.Context) error { return nil }))
 		return errNotSent
 	}
+	nilError := error((*retry.StatusError)(nil))
 	type script = []any
+	slowThenFlaky := append(slices.Repeat(script{working}, 20), status(503), done)
 
 	cases := []struct {
 		name               string
@@ -69,6 +72,7 @@ func TestEveryFailureHasANextAction(t *testing.T) {
 		{"unknown error", keyed, script{errors.New("odd")}, nil, nil, outbox.Uncertain, outbox.ReasonPermanent, 1},
 		{"panic, keyed", keyed, script{panics, done}, nil, nil, outbox.Succeeded, outbox.ReasonCompleted, 2},
 		{"panic, at most once", once, script{panics}, nil, nil, outbox.Uncertain, outbox.ReasonUnsafe, 1},
+		{"a nil pointer as the error", keyed, script{nilError}, nil, nil, outbox.Uncertain, outbox.ReasonUnsafe, 1},
 		{"a write beneath forbids it", idempotent, script{nestedOnce}, nil, nil, outbox.Uncertain, outbox.ReasonUnsafe, 1},
 
 		{"found", once, script{errLost}, nil, script{done}, outbox.Succeeded, outbox.ReasonFound, 1},
@@ -89,6 +93,8 @@ func TestEveryFailureHasANextAction(t *testing.T) {
 		{"past the deadline, found", keyed, script{working}, script{working}, script{done}, outbox.Succeeded, outbox.ReasonFound, 1},
 		{"accepted, no poll", keyed, script{working}, nil, nil, outbox.Uncertain, outbox.ReasonAccepted, 1},
 		{"accepted, no poll, found", keyed, script{working}, nil, script{working, done}, outbox.Succeeded, outbox.ReasonFound, 1},
+		{"accepted, no poll, one late error", keyed, script{working}, nil, slowThenFlaky, outbox.Succeeded, outbox.ReasonFound, 1},
+		{"accepted, no poll, only errors", keyed, script{working}, nil, script{status(503)}, outbox.Uncertain, outbox.ReasonDeadline, 1},
 		{"accepted, yet absent", keyed, script{working}, nil, script{retry.EffectNone}, outbox.Uncertain, outbox.ReasonAccepted, 1},
 	}
 
@@ -215,4 +221,15 @@ func TestAbsentCountsOnlyOnceNothingCanBeInFlight(t *testing.T) {
 		assert.Equal(t, retry.EffectNone, got.Effect)
 		assert.Equal(t, 1, sends.calls())
 	})
+}
+
+func TestABackoffOfZeroDoesNotMakePollsSpin(t *testing.T) {
+	polls := newSender(working)
+	r := newRig(t, storetest.SQLite(t), fakeTime(), action{
+		Policy: retry.Policy{Backoff: retry.Constant(0), Timeout: 2 * time.Second},
+		Send:   newSender(working).send, Poll: polls.poll,
+	})
+	r.enqueue("k")
+	assert.Equal(t, outbox.ReasonDeadline, r.drive("k").Reason)
+	assert.LessOrEqual(t, polls.calls(), 20)
 }

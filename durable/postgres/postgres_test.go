@@ -7,6 +7,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"go.uber.org/goleak"
@@ -14,6 +16,7 @@ import (
 	"github.com/retry/retry"
 	"github.com/retry/retry/durable/internal/sqldb"
 	"github.com/retry/retry/durable/internal/storetest"
+	"github.com/retry/retry/durable/outbox"
 	"github.com/retry/retry/durable/postgres"
 )
 
@@ -99,4 +102,43 @@ func TestAFrozenWorkerLosesItsLocks(t *testing.T) {
 		assert.NoError(t, err)
 		return nil
 	}))
+}
+
+// PgBouncer in transaction mode may need a pool that prepares no statements.
+func TestAPgxPoolCarriesOutAnOperationInEachQueryMode(t *testing.T) {
+	for _, mode := range []string{"cache_statement", "exec", "simple_protocol"} {
+		t.Run(mode, func(t *testing.T) {
+			ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+			defer cancel()
+			pool, err := pgxpool.New(ctx, storetest.PostgresURL(t)+"&default_query_exec_mode="+mode)
+			require.NoError(t, err)
+			defer pool.Close()
+			store, err := postgres.Open(ctx, pool)
+			require.NoError(t, err)
+			box, err := outbox.New(store, outbox.Config{})
+			require.NoError(t, err)
+			queue, err := outbox.Register(box, outbox.Action[string]{Name: "echo", Send: func(_ context.Context, op outbox.Operation[string]) (outbox.Receipt, error) {
+				return outbox.Receipt{Reference: op.Payload}, nil
+			}})
+			require.NoError(t, err)
+
+			const payload = `it's "é" \ {1,2}`
+			_, err = queue.Enqueue(ctx, pool, "acme", "k", payload)
+			require.ErrorContains(t, err, "want an open *sql.Tx or pgx.Tx")
+			require.NoError(t, pgx.BeginFunc(ctx, pool, func(tx pgx.Tx) error {
+				_, err := queue.Enqueue(ctx, tx, "acme", "k", payload)
+				return err
+			}))
+			stopped := make(chan error)
+			go func() { stopped <- box.Run(ctx) }()
+			defer func() { cancel(); assert.NoError(t, <-stopped) }()
+
+			_, err = queue.Wait(ctx, "acme", "k")
+			require.NoError(t, err)
+			page, err := box.List(ctx, outbox.Accounts("acme"), outbox.Filter{})
+			require.NoError(t, err)
+			require.Len(t, page.Records, 1)
+			assert.Equal(t, payload, page.Records[0].Receipt.Reference)
+		})
+	}
 }

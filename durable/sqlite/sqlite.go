@@ -68,6 +68,9 @@ func open(ctx context.Context, path, mode string, prepare func(*sqldb.DB, contex
 	if err != nil {
 		return nil, err
 	}
+	if _, err := os.Stat(filepath.Dir(path)); err != nil { // SQLite would say only "unable to open"
+		return nil, fmt.Errorf("sqlite: open %q: %w", path, err)
+	}
 	connector, err := sqlite.NewConnector(name)
 	if err != nil {
 		return nil, fmt.Errorf("sqlite: open %q: %w", path, err)

@@ -53,6 +53,8 @@ func TestPathsThatAreRefused(t *testing.T) {
 		_, err := sqlite.Open(t.Context(), path)
 		assert.ErrorContains(t, err, path)
 	}
+	_, err := sqlite.Open(t.Context(), filepath.Join(dir, "missing", "app.db"))
+	assert.ErrorIs(t, err, os.ErrNotExist)
 }
 
 func TestOpenExistingCreatesAndMigratesNothing(t *testing.T) {

@@ -1,0 +1,35 @@
+package canon_test
+
+import (
+	"crypto/sha256"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/retry/retry/durable/internal/canon"
+)
+
+// If an upgrade of the JSON library fails this, it would block every stored operation.
+func TestTheCanonicalFormNeverChanges(t *testing.T) {
+	for text, form := range map[string]string{
+		"{\r\n\t\"b\" : [ true, null ], \"a\" : { \"d\":1, \"c\":2 } }\n": `{"a":{"c":2,"d":1},"b":[true,null]}`,
+
+		`{"\ufb33":1,"\ud83d\ude00":2}`:               "{\"\U0001f600\":2,\"\ufb33\":1}", // sorted as UTF-16
+		`"\u00e9\u003c\/\u2028\u000a\u001F"`:          "\"é</\u2028\\n\\u001f\"",
+		`[1.50,15e-1,1.0,-0,1E30,2e-3,1e-7]`:          `[1.5,1.5,1,0,1e+30,0.002,1e-7]`,
+		`[9007199254740993,-12345678901234567890123]`: `[9007199254740993,-12345678901234567890123]`,
+	} {
+		got, err := canon.Digest([]byte(text))
+		require.NoError(t, err)
+		want := sha256.Sum256([]byte(form))
+		assert.Equal(t, want[:], got, text)
+	}
+}
+
+func TestAmbiguousTextHasNoDigest(t *testing.T) {
+	for _, text := range []string{``, `{"a":1,"a":2}`, `"\ud800"`, "\"\xff\"", `{} {}`} {
+		_, err := canon.Digest([]byte(text))
+		assert.Error(t, err, text)
+	}
+}
