@@ -6,6 +6,7 @@ import (
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 
@@ -88,7 +89,7 @@ func (c *call) declare(ctx context.Context, request any, attempt func(context.Co
 	header := cmp.Or(c.settings.KeyHeader, "idempotency-key")
 	md, _ := metadata.FromOutgoingContext(ctx)
 	present := md.Get(header)
-	keys := append(present[:len(present):len(present)], c.keys...)
+	keys := slices.Concat(present, c.keys)
 	outer, nested := retry.AttemptFrom(ctx)
 
 	switch {

@@ -22,7 +22,7 @@ func (e *statusError) Unwrap() error              { return e.err }
 func (e *statusError) GRPCStatus() *status.Status { return e.status }
 
 // failure is the error of one attempt, with Classify's answer for it.
-type failure struct { //nolint:errname // named as in retry.Failure
+type failure struct {
 	statusError
 	verdict retry.Verdict
 }

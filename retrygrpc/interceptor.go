@@ -61,7 +61,7 @@ func (i Interceptor) Unary(ctx context.Context, method string, request, reply an
 	c := i.newCall(method, opts)
 	err := c.do(ctx, request, func(ctx context.Context) error {
 		w := newWitness()
-		return w.explain(invoke(ctx, method, request, reply, conn, w.join(c.opts)...))
+		return w.explain(invoke(ctx, method, request, reply, conn, w.join(c.opts)...), c.policy.Classifier)
 	})
 	c.finish(err)
 	return err

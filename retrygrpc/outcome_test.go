@@ -29,6 +29,15 @@ func TestLaterRefusalDoesNotClearTheDoubt(t *testing.T) {
 	assertUncertain(t, err)
 }
 
+func TestMessageOverTheSizeLimitIsNoThrottling(t *testing.T) {
+	for _, limit := range []grpc.CallOption{grpc.MaxCallRecvMsgSize(1), grpc.MaxCallSendMsgSize(1)} {
+		err := invoke(t.Context(), serve(t, reply("paid")).connect(t), charge, "x", limit)
+		assert.Equal(t, codes.ResourceExhausted, status.Code(err))
+		assert.Equal(t, 1, attempts(t, err))
+		assertUncertain(t, err)
+	}
+}
+
 func TestClientStreamRejectedHalfWayIsUncertain(t *testing.T) {
 	s := serve(t, func(stream grpc.ServerStream) error { // it has taken the first message
 		_ = stream.RecvMsg(new(wrapperspb.StringValue))
@@ -161,5 +170,14 @@ func TestLoopAboveTheInterceptors(t *testing.T) {
 			}
 		}
 		assert.Equal(t, c.requests, s.count(), name)
+	}
+}
+
+func TestClassifierCanDoubtACode(t *testing.T) {
+	doubting := retrygrpc.Interceptor{Policy: retry.Policy{
+		Classifier: func(error) retry.Verdict { return retry.Verdict{Class: retry.ClassPermanent} },
+	}}
+	for _, answer := range []step{fail(codes.NotFound), fail(codes.NotFound, "-1")} {
+		assertUncertain(t, invoke(t.Context(), serve(t, answer).dial(t, doubting), charge, "x"))
 	}
 }

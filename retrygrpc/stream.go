@@ -94,7 +94,7 @@ func (s *stream) within(attempt context.Context, step func() error) error {
 func (s *stream) settle(err error) error {
 	if err != nil {
 		defer s.cancel()
-		return s.witness.explain(err)
+		return s.witness.explain(err, s.policy.Classifier)
 	}
 	if len(s.onFinish) > 0 {
 		context.AfterFunc(s.ctx, func() { s.finish(contextError(s.ctx)) }) // if it is abandoned
@@ -139,7 +139,7 @@ func (s *stream) end(err error) error {
 // the stream anew, and its classifier has the last word. The server may have done
 // part of the work by now, so no status proves that nothing happened.
 func (s *stream) broken(err error) error {
-	err = s.witness.explain(err)
+	err = s.witness.explain(err, s.policy.Classifier)
 	v := s.policy.Classify(retry.Op{}, err)
 	v.Effect = retry.EffectUnknown
 	e := &retry.Error{

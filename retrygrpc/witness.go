@@ -63,7 +63,7 @@ func closed(c <-chan struct{}) bool {
 
 // explain returns the attempt's error with all that is known of it. Facts go in
 // a marker, which no classifier can overrule; opinions go in the verdict.
-func (w *witness) explain(err error) error {
+func (w *witness) explain(err error, classify retry.Classifier) error {
 	if err == nil {
 		return nil
 	}
@@ -86,14 +86,14 @@ func (w *witness) explain(err error) error {
 			verdict.Class = retry.ClassPermanent
 		}
 	}
-	if asked.stop {
-		facts.Class, facts.Effect = retry.ClassPermanent, verdict.Effect
+	if s == nil {
+		s = status.FromContextError(err)
+	}
+	if asked.stop { // a marker with a class settles the effect too, so ask for that now
+		facts.Class, facts.Effect = retry.ClassPermanent, classify(&failure{statusError{err, s}, verdict}).Effect
 		if verdict.Class == retry.ClassDenied {
 			facts.Class = retry.ClassDenied
 		}
-	}
-	if s == nil {
-		s = status.FromContextError(err)
 	}
 	return &failure{statusError{retry.Mark(err, facts), s}, verdict}
 }
