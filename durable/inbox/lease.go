@@ -75,7 +75,7 @@ func (in *Inbox) keepRenewing(ctx context.Context, c *claim, abort context.Cance
 func (in *Inbox) renew(ctx context.Context, c *claim) error {
 	ctx, cancel := context.WithTimeout(ctx, max(in.cfg.Lease/2, time.Second))
 	defer cancel()
-	return in.db.Transact(ctx, func(tx sqldb.Conn) error {
+	return in.briefly(ctx, func(tx sqldb.Conn) error {
 		now, micros := in.now()
 		n, err := tx.Exec(ctx, "UPDATE retry_inbox SET lease_until = "+now+` + $5
 			WHERE account = $2 AND key = $3 AND run = $4 AND state NOT IN ('completed', 'released')`,

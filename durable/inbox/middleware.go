@@ -69,7 +69,7 @@ func (in *Inbox) Middleware(cfg HTTPConfig) (func(http.Handler) http.Handler, er
 
 // handling is what a handler can reach through its context.
 type handling struct {
-	key             retry.Key
+	identity
 	tx              any
 	nothingHappened atomic.Bool
 }
@@ -118,6 +118,11 @@ func (m *middleware) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		refusal.write(w)
 		return
 	}
+	if outer := handlingFrom(r.Context()); outer.identity == req.identity {
+		outer.nothingHappened.Store(true) // or it would store our 409 for good
+		wrappedTwice.write(w)
+		return
+	}
 	ctx, cancel := m.detach(r.Context())
 	defer cancel()
 
@@ -160,7 +165,7 @@ func (m *middleware) detach(request context.Context) (context.Context, context.C
 
 // handle calls the handler, and returns what its answer means for the key.
 func (m *middleware) handle(ctx context.Context, req *request, tx any, answer *recorder) outcome {
-	h := &handling{key: req.key, tx: tx}
+	h := &handling{identity: req.identity, tx: tx}
 	r := req.with(context.WithValue(ctx, handlingKey{}, h))
 	defer removeUploads(r)
 	m.next.ServeHTTP(answer, r)

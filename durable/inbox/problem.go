@@ -25,7 +25,9 @@ var (
 		"An earlier request with this idempotency key may have taken effect, so it was not run again. A new key could repeat the effect.", nil}
 	unavailable = &problem{http.StatusServiceUnavailable, "store_unavailable",
 		"The outcome could not be read or stored. Send the same request again, with the same idempotency key.", http.Header{"Retry-After": {"1"}}}
-	bodyConsumed = &problem{http.StatusInternalServerError, "body_unreadable",
+	wrappedTwice = &problem{http.StatusInternalServerError, "misconfigured",
+		"The server checks this route's idempotency key twice. Nothing was run.", nil}
+	bodyConsumed = &problem{http.StatusInternalServerError, "misconfigured",
 		"The server read the body before it checked the idempotency key. Nothing was run.", nil}
 )
 

@@ -38,7 +38,7 @@ func (in *Inbox) Prune(ctx context.Context, age time.Duration, progress func(del
 
 func (in *Inbox) pruneSome(ctx context.Context, state State, age time.Duration) (int, error) {
 	var deleted int64
-	err := in.db.Transact(ctx, func(tx sqldb.Conn) (err error) {
+	err := in.briefly(ctx, func(tx sqldb.Conn) (err error) {
 		if err := tx.UseIndexes(ctx); err != nil {
 			return err
 		}

@@ -106,6 +106,9 @@ func readKey(h http.Header, name string) (key retry.Key, _ *problem) {
 
 func readBody(w http.ResponseWriter, r *http.Request, limit int64) ([]byte, *problem) {
 	if r.ContentLength > limit {
+		if r.ProtoMajor == 1 {
+			w.Header().Set("Connection", "close") // or net/http would wait for the body before it answers
+		}
 		return nil, tooLarge(limit)
 	}
 	if r.Body == nil {

@@ -123,9 +123,20 @@ func (in *Inbox) get(ctx context.Context, c sqldb.Conn, id identity, lock string
 	return rows[0], nil
 }
 
+// briefly runs a transaction of the inbox's own statements. If this process
+// freezes or is cut off in the middle, PostgreSQL frees the rows that it locked.
+func (in *Inbox) briefly(ctx context.Context, run func(sqldb.Conn) error) error {
+	return in.db.Transact(ctx, func(tx sqldb.Conn) error {
+		if err := tx.LimitIdle(ctx, 15*time.Second); err != nil {
+			return err
+		}
+		return run(tx)
+	})
+}
+
 // amend locks a row, and stores what change makes of it unless that fails.
 func (in *Inbox) amend(ctx context.Context, id identity, change func(*row) error) (r *row, _ error) {
-	err := in.db.Transact(ctx, func(tx sqldb.Conn) (err error) {
+	err := in.briefly(ctx, func(tx sqldb.Conn) (err error) {
 		if r, err = in.get(ctx, tx, id, tx.ForUpdate()); err != nil {
 			return err
 		}
