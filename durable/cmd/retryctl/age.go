@@ -44,11 +44,11 @@ func (a *age) UnmarshalText(text []byte) error {
 	}
 	switch {
 	case rest != "" || len(units) == 0:
-		return fmt.Errorf("%.40q is not an age; write a plain number and a unit, such as 30d, 12h or 2 weeks", text)
+		return fmt.Errorf("%q is not an age; write a plain number and a unit, such as 30d, 12h or 2 weeks", text)
 	case monthsOrMinutes(units):
-		return fmt.Errorf("in %.40q, m could be minutes or months; write min or mo", text)
+		return fmt.Errorf("in %q, m could be minutes or months; write min or mo", text)
 	case total < 1 || total >= math.MaxInt64:
-		return fmt.Errorf("%.40q is out of range; want more than zero, and less than 290 years", text)
+		return fmt.Errorf("%q is out of range; want more than zero, and less than 290 years", text)
 	}
 	*a = age(total)
 	return nil

@@ -49,15 +49,18 @@ func (f verdictFlags) Validate() error {
 }
 
 func (f verdictFlags) effect() retry.Effect {
-	if f.NotHappened {
+	switch {
+	case f.Happened:
+		return retry.EffectApplied
+	case f.NotHappened:
 		return retry.EffectNone
 	}
-	return retry.EffectApplied
+	return retry.EffectUnknown
 }
 
 // operationChange is what resolve, resume and cancel share.
 type operationChange struct {
-	ID retry.Key `arg:"" help:"The operation's ID."`
+	ID pasted `arg:"" help:"The operation's ID."`
 	changeFlags
 }
 
@@ -71,7 +74,7 @@ func (c *operationChange) apply(ctx context.Context, s *session, change func(*ou
 	if err != nil {
 		return err
 	}
-	r, err := box.Inspect(ctx, outbox.AllAccounts(), c.ID)
+	r, err := box.Inspect(ctx, outbox.AllAccounts(), c.ID.key())
 	if err != nil {
 		return err
 	}

@@ -56,7 +56,7 @@ func (s *session) inbox(ctx context.Context) (*inbox.Inbox, error) {
 
 var (
 	postgresURL      = regexp.MustCompile(`(?i)^postgres(ql)?://`)
-	postgresKeywords = regexp.MustCompile(`(^|\s)(host|dbname|user|password|service)\s*=`)
+	postgresKeywords = regexp.MustCompile(`(?s)^(\w+\s*=.*\s)?(host|dbname|user|password|service)\s*=`)
 	otherURL         = regexp.MustCompile(`^\w{2,}:|://`) // one letter is a Windows drive
 )
 
@@ -67,10 +67,10 @@ func (s *session) open(ctx context.Context, a access) (outbox.Store, error) {
 		return nil, usage("no database: give --db, or set RETRYCTL_DB, to a SQLite path or a postgres:// URL")
 	case postgresURL.MatchString(source):
 		return s.openPostgres(ctx, postgresURL.ReplaceAllStringFunc(source, strings.ToLower), a)
-	case otherURL.MatchString(source):
-		return nil, usage("--db must be the plain path of a SQLite file, or a URL that begins with postgres://")
 	case postgresKeywords.MatchString(source):
 		return s.openPostgres(ctx, source, a)
+	case otherURL.MatchString(source):
+		return nil, usage("--db must be the plain path of a SQLite file, or a URL that begins with postgres://")
 	default:
 		return s.openSQLite(ctx, kong.ExpandPath(source), a)
 	}

@@ -12,7 +12,6 @@ import (
 	"time"
 	"unicode/utf8"
 
-	"github.com/retry/retry"
 	"github.com/retry/retry/durable/inbox"
 	"github.com/retry/retry/durable/internal/wording"
 )
@@ -64,8 +63,8 @@ func (c *inboxListCommand) Run(ctx context.Context, s *session) error {
 }
 
 type keyFlags struct {
-	Key     retry.Key `arg:"" help:"The key, as inbox list gives it."`
-	Account string    `required:"" placeholder:"NAME" help:"The key's account."`
+	Key     pasted `arg:"" help:"The key, as inbox list gives it."`
+	Account string `required:"" placeholder:"NAME" help:"The key's account."`
 }
 
 type inboxShowCommand struct{ keyFlags }
@@ -75,7 +74,7 @@ func (c *inboxShowCommand) Run(ctx context.Context, s *session) error {
 	if err != nil {
 		return err
 	}
-	r, err := box.Inspect(ctx, c.Account, c.Key)
+	r, err := box.Inspect(ctx, c.Account, c.Key.key())
 	if err != nil {
 		return err
 	}
@@ -169,7 +168,7 @@ func (c *inboxResolveCommand) Run(ctx context.Context, s *session) error {
 	if err != nil {
 		return err
 	}
-	r, err := box.Resolve(ctx, inbox.Change{Account: c.Account, Key: c.Key, Revision: c.Revision, By: by, Why: c.Why}, c.effect(), response)
+	r, err := box.Resolve(ctx, inbox.Change{Account: c.Account, Key: c.Key.key(), Revision: c.Revision, By: by, Why: c.Why}, c.effect(), response)
 	if err != nil {
 		return err
 	}

@@ -156,6 +156,7 @@ var inFlagTerms = strings.NewReplacer(
 // whatever looks like a password.
 func describe(err error) string {
 	text := inFlagTerms.Replace(hidePassword(err.Error()))
+	text = strings.TrimPrefix(strings.TrimPrefix(text, "outbox: "), "inbox: ")
 	switch exitCode(err) {
 	case exitNotFound:
 		text += "; settled records can be pruned, so this does not show that it never happened"

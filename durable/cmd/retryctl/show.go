@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"strings"
 	"time"
 
 	"github.com/retry/retry"
@@ -9,20 +10,25 @@ import (
 	"github.com/retry/retry/durable/outbox"
 )
 
+// pasted is an ID or a key, perhaps with the space that came along when it was copied.
+type pasted string
+
+func (p pasted) key() retry.Key { return retry.Key(strings.TrimSpace(string(p))) }
+
 type showCommand struct {
-	ID      retry.Key `arg:"" optional:"" help:"The operation's ID. Or give its account, action and key."`
-	Account string    `and:"identity" placeholder:"NAME" help:"The operation's account."`
-	Action  string    `and:"identity" placeholder:"NAME" help:"The operation's action."`
-	Key     retry.Key `and:"identity" help:"The application's key for it."`
+	ID      pasted `arg:"" optional:"" help:"The operation's ID. Or give its account, action and key."`
+	Account string `and:"identity" placeholder:"NAME" help:"The operation's account."`
+	Action  string `and:"identity" placeholder:"NAME" help:"The operation's action."`
+	Key     pasted `and:"identity" help:"The application's key for it."`
 }
 
 func (c *showCommand) Run(ctx context.Context, s *session) error {
-	id := c.ID
+	id := c.ID.key()
 	if (id == "") == (c.Key == "") {
 		return usage("give either an ID, or --account, --action and --key")
 	}
 	if id == "" {
-		id = outbox.ID(c.Account, c.Action, c.Key)
+		id = outbox.ID(c.Account, c.Action, c.Key.key())
 	}
 	box, err := s.outbox(ctx)
 	if err != nil {
@@ -61,6 +67,9 @@ func (p *printer) answer(a wording.Answer) {
 func (p *printer) timeline(events []wording.Event) {
 	p.heading("Timeline")
 	for _, e := range events {
+		if e.Took != "" {
+			e.Title += "; took " + e.Took
+		}
 		if e.At.IsZero() {
 			p.row("  now", e.Title)
 		} else {

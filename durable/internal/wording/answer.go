@@ -97,8 +97,7 @@ func unknowns(r outbox.Record, effect retry.Effect, now time.Time) []string {
 		list = append(list, "Whether any attempt took effect at the receiver.")
 	}
 	if inFlight(r, now) {
-		list = append(list, "Whether an attempt is still on its way. One may arrive until "+Moment(r.InFlightUntil, now)+
-			", so until then finding nothing proves nothing.")
+		list = append(list, "Whether an attempt is still on its way. Until "+Moment(r.InFlightUntil, now)+", finding nothing proves nothing.")
 	}
 	if r.CancelRequested {
 		list = append(list, "Whether the receiver stopped. Cancelling here does not stop it.")

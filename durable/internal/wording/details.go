@@ -50,6 +50,7 @@ func Facts(r outbox.Record, now time.Time) []Fact {
 type Event struct {
 	At      time.Time // zero for the attempt that is running
 	Title   string
+	Took    string       // empty unless a worker ran it
 	State   outbox.State // afterwards
 	Details []Fact
 }
@@ -58,7 +59,11 @@ type Event struct {
 func Timeline(r outbox.Record) []Event {
 	events := []Event{{At: r.CreatedAt, Title: "Enqueued", State: outbox.Pending}}
 	for _, e := range r.History {
-		events = append(events, Event{At: e.End, Title: Title(e), State: outbox.State(Visible(string(e.State))), Details: details(e)})
+		event := Event{At: e.End, Title: Title(e), State: outbox.State(Visible(string(e.State))), Details: details(e)}
+		if !e.Start.IsZero() {
+			event.Took = Span(e.End.Sub(e.Start))
+		}
+		events = append(events, event)
 	}
 	if r.State == outbox.Sending {
 		events = append(events, Event{Title: "An attempt has started, and has not reported", State: outbox.Sending, Details: details(outbox.Entry{Why: r.Reason})})
@@ -114,9 +119,8 @@ func details(e outbox.Entry) []Fact {
 			facts = append(facts, Fact{label, Visible(value), literal})
 		}
 	}
-	add("Why", e.Why.Explain(), false)
-	if took := e.End.Sub(e.Start); !e.Start.IsZero() && took > 0 {
-		add("Took", Span(took), false)
+	if e.Why != "" {
+		add("Scheduled", "because "+e.Why.Explain(), false)
 	}
 	add("Reference", e.Reference, true)
 	add("Error", HidePasswords(e.Error), true)

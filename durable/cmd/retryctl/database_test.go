@@ -1,0 +1,137 @@
+package main
+
+import (
+	"database/sql"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/retry/retry/durable/internal/storetest"
+	"github.com/retry/retry/durable/postgres"
+)
+
+func TestAMistypedPathCreatesNothing(t *testing.T) {
+	dir := t.TempDir()
+	t.Chdir(dir)
+	for _, command := range []string{
+		"list", "counts", "show x", "cancel x --revision 1 --why x", "prune --older-than 1d", "migrate", "serve --listen 0",
+		"inbox list", "inbox show x --account x", "inbox resolve x --account x --happened --revision 1 --why x", "inbox prune --older-than 1d",
+	} {
+		retryctl(t, append(strings.Fields(command), "--db", "ap.db")...).fails(1, "there is no file")
+	}
+	for _, source := range []string{"sqlite://app.db", "file:app.db", "postgres:/app", "mysql://db/app", `"postgres://db/app"`} {
+		retryctl(t, "migrate", "--create", "--db", source).fails(2, "plain path")
+	}
+	retryctl(t, "list").fails(2, "RETRYCTL_DB")
+	retryctl(t, "list", "--db", dir).fails(1, "is a directory")
+	files, err := os.ReadDir(dir)
+	require.NoError(t, err)
+	assert.Empty(t, files)
+
+	notes := []byte(strings.Repeat("not a database\n", 100))
+	require.NoError(t, os.WriteFile("notes.txt", notes, 0o600))
+	retryctl(t, "migrate", "--create", "--db", "notes.txt").fails(1, "not a database")
+	after, err := os.ReadFile("notes.txt")
+	require.NoError(t, err)
+	assert.Equal(t, notes, after)
+}
+
+func TestMigrateSQLite(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "my app #1?.db")
+	t.Setenv("RETRYCTL_DB", path+"\r")
+	assert.Equal(t, "The schema is up to date, at version 1.\n", retryctl(t, "migrate", "--create").ok())
+	assert.FileExists(t, path)
+	assert.JSONEq(t, `{"version": 1}`, retryctl(t, "migrate", "--json").ok())
+	retryctl(t, "list").ok()
+	retryctl(t, "list", "--db", path+"2").fails(1, "there is no file")
+
+	_, err := storetest.Open(t, path).DB.ExecContext(t.Context(), "INSERT INTO retry_schema VALUES (99)")
+	require.NoError(t, err)
+	retryctl(t, "list").fails(1, "upgrade the program")
+	retryctl(t, "migrate").fails(1, "upgrade the program")
+}
+
+func TestMigratePostgres(t *testing.T) {
+	source := storetest.PostgresURL(t)
+	retryctl(t, "list", "--db", source).fails(1, "migrate it")
+	retryctl(t, "migrate", "--db", source).ok()
+
+	c, err := pgx.ParseConfig(source)
+	require.NoError(t, err)
+	keywords := strings.NewReplacer("HOST", c.Host, "USER", c.User, "DB", c.Database, "SECRET", c.Password, "SCHEMA", c.RuntimeParams["search_path"]).
+		Replace("host=HOST user=USER dbname=DB password='SECRET' search_path=SCHEMA port=") + strconv.Itoa(int(c.Port))
+	_, rest, _ := strings.Cut(source, "://")
+	for _, spelling := range []string{source + "&pool_max_conns=20", " PostgreSQL://" + rest + "\n", keywords} {
+		retryctl(t, "list", "--db", spelling).ok()
+	}
+}
+
+func TestExportedSQLMakesAWorkingSchema(t *testing.T) {
+	for dialect, driver := range map[string]string{"SQLite": "sqlite", "postgresql": "pgx"} {
+		t.Run(dialect, func(t *testing.T) {
+			source := filepath.Join(t.TempDir(), "app.db")
+			if driver == "pgx" {
+				source = storetest.PostgresURL(t)
+			}
+			db, err := sql.Open(driver, source)
+			require.NoError(t, err)
+			defer db.Close()
+			_, err = db.ExecContext(t.Context(), retryctl(t, "migrate", "--sql", dialect).ok())
+			require.NoError(t, err)
+			retryctl(t, "list", "--db", source).ok()
+			retryctl(t, "inbox", "list", "--db", source).ok()
+		})
+	}
+	assert.Equal(t, []any{map[string]any{"version": 1.0, "sql": postgres.Migrations()[0]}},
+		retryctl(t, "migrate", "--sql", "postgres", "--json").json()["migrations"])
+	assert.Empty(t, retryctl(t, "migrate", "--sql", "sqlite", "--from", "1").ok())
+	retryctl(t, "migrate", "--sql", "sqlite", "--from", "2").fails(2, "from 0 to 1")
+	retryctl(t, "migrate", "--sql=").fails(2, "sqlite or postgres")
+	retryctl(t, "migrate", "--from", "1").fails(2, "only with --sql")
+}
+
+func TestNoPasswordIsPrinted(t *testing.T) {
+	t.Chdir(t.TempDir())
+	notPostgres := httptest.NewServer(http.NotFoundHandler())
+	defer notPostgres.Close()
+	host, port, _ := strings.Cut(notPostgres.Listener.Addr().String(), ":")
+	t.Setenv("PGHOST", host) // for a source that is misread as naming no server
+	t.Setenv("PGPORT", port)
+	t.Setenv("PGCONNECT_TIMEOUT", "1")
+
+	for source, message := range map[string]string{
+		"postgres://app:hunter2@SERVER/app":                   "failed to connect",
+		"postgres://app@SERVER/app?password=hunter2":          "failed to connect",
+		"postgres://app:hunter2@SERVER/app?sslmode=maybe":     "sslmode",
+		"postgres://app:hunter2%zz@SERVER/app":                "percent-encode",
+		"postgres://app:hunter2@hunter2@SERVER/app":           "percent-encode",
+		"postgres://app:hunter2/hunter2@SERVER/app":           "percent-encode",
+		"postgres://app:hunter2#hunter2@SERVER/app":           "percent-encode",
+		"postgres://SERVER/app?password=hunter2&hunter2":      "PGPASSWORD",
+		"postgress://app:hunter2@SERVER/app":                  "postgres://",
+		"app:hunter2@SERVER/app":                              "postgres://",
+		"//app:hunter2@" + host + "/app":                      "there is no file",
+		"user=app password=hunter2":                           "failed to connect",
+		"user=app password=hunter2 hunter2":                   "PGPASSWORD",
+		"user=app password='hunter2 hunter2":                  "PGPASSWORD",
+		"user=app password=ab:hunter2://hunter2 sslmode=fast": "PGPASSWORD",
+	} {
+		source = strings.Replace(source, "SERVER", host+":"+port, 1)
+		r := retryctl(t, "list", "--db", source)
+		assert.NotZero(t, r.code, source)
+		assert.Contains(t, r.stderr, message, source)
+		for _, r := range []result{r, retryctl(t, "list", source), retryctl(t, source), retryctl(t, "list", "--limit", source), retryctl(t, "list", "--state", source)} {
+			assert.NotContains(t, r.stdout+r.stderr, "hunter2", source)
+		}
+		t.Setenv("RETRYCTL_DB", source)
+		assert.NotContains(t, retryctl(t, "list", "--help").ok(), "hunter2")
+	}
+}

@@ -1,0 +1,76 @@
+package main
+
+import (
+	"context"
+	"io"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/retry/retry/durable/internal/scene"
+)
+
+func TestPruneTakesOnlyWhatSettledLongAgo(t *testing.T) {
+	atBoth(t, func(t *testing.T, d desk) {
+		d.Add("acme", "old", nil)
+		d.Add("acme", "lost", scene.ErrLost)
+		d.Ago(29 * day)
+		d.Add("acme", "recent", scene.ErrInvalid)
+
+		d.run("prune --older-than 6m").fails(2, "minutes or months")
+		assert.Equal(t, "Deleted 1 of the operations that settled more than 30d ago.\n", d.run("prune --older-than", "30 days").ok())
+		assert.Equal(t, []string{"lost", "recent"}, d.run("list").column(keyColumn))
+		assert.JSONEq(t, `{"deleted": 1}`, d.run("prune --older-than 4w --json").ok())
+		assert.Equal(t, []string{"lost"}, d.run("list").column(keyColumn))
+	})
+}
+
+// slowPruner deletes five batches in three seconds, and is then interrupted.
+type slowPruner struct{}
+
+func (slowPruner) Prune(_ context.Context, _ time.Duration, progress func(int)) (int, error) {
+	for batch := range 5 {
+		time.Sleep(600 * time.Millisecond)
+		progress(500 * (batch + 1))
+	}
+	return 2500, context.Canceled
+}
+
+func TestALongPruneReportsProgress(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var stderr strings.Builder
+		err := pruneFlags{age(day)}.prune(t.Context(), &session{stderr: &stderr}, "keys", slowPruner{})
+		assert.Equal(t, "Deleted 1,000 so far.\nDeleted 2,000 so far.\n", stderr.String())
+		assert.ErrorContains(t, err, "stopped after deleting 2500")
+	})
+}
+
+func TestAnInterruptHasItsOwnExitCode(t *testing.T) {
+	ctx, cancel := context.WithCancel(t.Context())
+	cancel()
+	assert.Equal(t, 130, run(ctx, []string{"prune", "--older-than", "1d", "--db", atSQLite(t).Source}, io.Discard, io.Discard))
+}
+
+func TestAges(t *testing.T) {
+	for text, want := range map[string]time.Duration{
+		"30d": 30 * day, " 30\u00a0Days\r\n": 30 * day, "720h0m0s": 30 * day, "2 weeks, 1 day": 15 * day, "1d12h": 36 * time.Hour,
+		"1.5d": 36 * time.Hour, "1h30m": 90 * time.Minute, "90min": 90 * time.Minute, "6mo": 186 * day, "1y": 366 * day,
+	} {
+		var a age
+		require.NoError(t, a.UnmarshalText([]byte(text)), text)
+		assert.Equal(t, want, time.Duration(a), text)
+	}
+	for message, texts := range map[string][]string{
+		"is not an age":     {"", "30", "d", "-30d", "30d12", "1,5d", "1,000d", "1.000d", "1 000 d", "1e3d", "30 dais", "2025-01-01"},
+		"minutes or months": {"6m", "6M", "1y6m", "1m15d"},
+		"out of range":      {"0d", "300y", strings.Repeat("9", 400) + "d"},
+	} {
+		for _, text := range texts {
+			assert.ErrorContains(t, new(age).UnmarshalText([]byte(text)), message, text)
+		}
+	}
+}

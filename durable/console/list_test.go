@@ -1,0 +1,112 @@
+package console_test
+
+import (
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/retry/retry/durable/internal/scene"
+	"github.com/retry/retry/durable/internal/storetest"
+)
+
+func TestListPutsWhatNeedsAPersonFirst(t *testing.T) {
+	storetest.Both(t, func(t *testing.T, b storetest.Backend) {
+		s := newSite(t, b, as(onCall))
+		assert.Equal(t, "There are no operations to see", s.get("").heading())
+		s.Add("acme", "done", nil)
+		s.Add("acme", "waiting")
+		assert.Equal(t, "Nothing needs a person", s.get("").heading())
+
+		s.Ago(50*time.Hour + time.Minute)
+		s.Add("globex", "denied", scene.ErrDenied)
+		s.Ago(26*time.Hour + time.Minute)
+		s.Add("acme", "lost", scene.ErrLost)
+		p := s.get("")
+		assert.Equal(t, []string{"lost", "denied", "waiting", "done"}, p.keys())
+		for _, text := range []string{
+			"2 operations need a person The oldest was enqueued 2d2h ago.",
+			"uncertain 1 oldest 1d2h blocked 1 oldest 2d2h sending 0",
+			"the receiver refused the credentials bad token",
+		} {
+			assert.Contains(t, p.text(), text)
+		}
+
+		for query, want := range map[string][]string{
+			"?state=UNCERTAIN":                 {"lost"},
+			"?state=Blocked,+succeeded":        {"denied", "done"},
+			"?state=blocked&state=pending":     {"denied", "waiting"},
+			"?state=canceled":                  nil,
+			"?account=+globex+&action=&find=":  {"denied"},
+			"?account=acme&action=publish":     {"lost", "waiting", "done"},
+			"?action=refund":                   nil,
+			"?account=%00":                     nil,
+			"?account=%27+OR+1%3D1+--&state=,": nil,
+		} {
+			p := s.get(query)
+			assert.Equal(t, http.StatusOK, p.status, query)
+			assert.Equal(t, want, p.keys(), query)
+		}
+		assert.Equal(t, "1 operation needs a person in account globex", s.get("?account=globex").heading())
+	})
+}
+
+func TestPagesKeepTheFilter(t *testing.T) {
+	storetest.Both(t, func(t *testing.T, b storetest.Backend) {
+		s := newSite(t, b, as(onCall))
+		scene.Fill(t, b, 2000, 60)
+		var keys []string
+		var last page
+		for next := []string{"?state=pending"}; len(next) > 0; next = last.all(`href="([^"]*)" rel="next"`) {
+			last = s.get(next[0])
+			require.LessOrEqual(t, len(last.keys()), 50)
+			keys = append(keys, last.keys()...)
+		}
+		assert.Len(t, keys, 120)
+		assert.Len(t, slices.Compact(slices.Sorted(slices.Values(keys))), 120)
+		assert.Equal(t, []string{"?state=pending"}, last.all(`href="([^"]*)">First page`))
+		assert.Contains(t, last.text(), "succeeded 1,860")
+	})
+}
+
+func TestFind(t *testing.T) {
+	s := newSite(t, storetest.SQLite(t), as(onCall))
+	id := string(s.Add("acme", "a&b", scene.ErrLost).ID)
+	for _, query := range []string{
+		"?find=" + id,
+		"?find=" + url.QueryEscape("\u00a0"+strings.ToUpper(id)+"\r\n") + "&account=globex&action=refund",
+		"?find=a%26b&account=acme&action=publish",
+	} {
+		p := s.get(query)
+		assert.Equal(t, http.StatusSeeOther, p.status, query)
+		assert.Equal(t, "?id="+id, p.header.Get("Location"))
+	}
+	for query, want := range map[string]string{
+		"?find=a%26b":                            "give its account and action too",
+		"?find=a%26b&account=acme&action=refund": "or that key in this account and action",
+		"?id=%00":                                "There is no such operation",
+	} {
+		p := s.get(query)
+		assert.Equal(t, http.StatusNotFound, p.status, query)
+		assert.Contains(t, p.text(), want)
+		assert.Contains(t, p.text(), "does not show that it never happened")
+	}
+}
+
+func TestBadLinksNameTheirFault(t *testing.T) {
+	s := newSite(t, storetest.SQLite(t), as(onCall))
+	for query, want := range map[string]string{
+		"?state=stuck":                        `there is no state "stuck"; want one of uncertain blocked`,
+		"?after=7":                            "The link to this page is damaged.",
+		"?action=" + strings.Repeat("x", 300): "The action is 300 bytes long; the limit is 255.",
+	} {
+		p := s.get(query)
+		assert.Equal(t, http.StatusBadRequest, p.status, query)
+		assert.Contains(t, p.text(), want)
+	}
+}

@@ -1,0 +1,136 @@
+package console_test
+
+import (
+	"fmt"
+	"net/http"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/retry/retry"
+	"github.com/retry/retry/durable/internal/scene"
+	"github.com/retry/retry/durable/internal/storetest"
+	"github.com/retry/retry/durable/outbox"
+)
+
+func TestPageGivesTheAnswerAndThenTheEvidence(t *testing.T) {
+	s := newSite(t, storetest.SQLite(t), as(onCall))
+	lost := s.Add("acme", "lost", scene.ErrThrottled, scene.ErrLost)
+	rest := s.open(lost).text()
+	for _, next := range []string{
+		"Is another click safe?", "No. It may have happened.", "Still unknown Whether any attempt took effect",
+		"Attempt 1: nothing happened", "Attempt 2: the outcome is unknown", "because the receiver asked for a wait", "the reply was lost",
+		"Mark as happened", string(lost.ID), "Last receipt none", "Payload, version 2", `"id": 9007199254740993`,
+	} {
+		var found bool
+		_, rest, found = strings.Cut(rest, next)
+		require.True(t, found, "%q is missing, or out of order", next)
+	}
+
+	failed := s.open(s.Add("acme", "failed", scene.ErrInvalid))
+	assert.Equal(t, "Yes. It did not happen, and it will not.", failed.heading())
+	assert.NotContains(t, failed.html, "<form")
+	assert.Equal(t, []string{"cancel"}, s.open(s.Add("acme", "waiting")).choices())
+}
+
+func TestActions(t *testing.T) {
+	storetest.Both(t, func(t *testing.T, b storetest.Backend) {
+		s := newSite(t, b, as(onCall))
+		cases := []struct {
+			reply          error
+			choice, notice string
+			sends          int // when a worker next comes to it
+			end            outbox.State
+		}{
+			{scene.ErrLost, "happened", "marked it as happened", 0, outbox.Succeeded},
+			{scene.ErrLost, "not-happened", "marked it as not happened", 1, outbox.Succeeded},
+			{scene.ErrLost, "resume", "resumed it", 0, outbox.Uncertain},
+			{scene.ErrLost, "cancel", "cancelled it", 0, outbox.Uncertain},
+			{scene.ErrDenied, "resume", "resumed it", 1, outbox.Succeeded},
+			{scene.ErrThrottled, "cancel", "cancelled it", 0, outbox.Cancelled},
+		}
+		var records []outbox.Record // all made long ago, so that no attempt is in flight
+		for i, c := range cases {
+			records = append(records, s.Add("acme", retry.Key(fmt.Sprint("key-", i)), c.reply))
+		}
+		for i, c := range cases {
+			r := records[i]
+			posted := s.serve(choose(r, c.choice, "reference", " post-9 "))
+			require.Equal(t, http.StatusSeeOther, posted.status, posted.text())
+			assert.Contains(t, s.get(posted.header.Get("Location")).text(), "Recorded: on-call "+c.notice+".")
+
+			entry := s.Get(r).History[len(r.History)]
+			assert.Equal(t, "on-call", entry.By)
+			assert.Equal(t, "checked the receiver", entry.Note)
+			assert.Equal(t, c.choice == "happened", entry.Reference == "post-9")
+			before := s.Sends
+			assert.Equal(t, c.end, s.Step(r, nil).State, "case %d", i)
+			assert.Equal(t, c.sends, s.Sends-before, "case %d", i)
+		}
+	})
+}
+
+func TestOfManyPostsOfOneFormOneCounts(t *testing.T) {
+	storetest.Both(t, func(t *testing.T, b storetest.Backend) {
+		s := newSite(t, b, as(onCall))
+		r := s.Add("acme", "lost", scene.ErrLost)
+		pages := make([]page, 8)
+		var posts sync.WaitGroup
+		for i := range pages {
+			posts.Go(func() { pages[i] = s.serve(choose(r, "cancel")) })
+		}
+		posts.Wait()
+
+		statuses := map[int]int{}
+		for _, p := range pages {
+			if statuses[p.status]++; p.status == http.StatusConflict {
+				assert.Contains(t, p.text(), "moved on after you opened it")
+				assert.Equal(t, []string{"checked the receiver"}, p.all(`name="why" value="(.*?)"`))
+				assert.Equal(t, []string{fmt.Sprint(r.Revision + 1)}, p.all(`name="revision" value="(.*?)"`))
+			}
+		}
+		assert.Equal(t, map[int]int{http.StatusSeeOther: 1, http.StatusConflict: 7}, statuses)
+		assert.Equal(t, r.Revision+1, s.Get(r).Revision)
+	})
+}
+
+func TestRefusedFormsChangeNothing(t *testing.T) {
+	s := newSite(t, storetest.SQLite(t), as(onCall))
+	done := s.Add("acme", "done", nil)
+	s.Ago(-time.Hour) // the next attempt stays in flight
+	r := s.Add("acme", "lost", scene.ErrLost)
+	for _, c := range []struct {
+		request *http.Request
+		status  int
+		want    string
+	}{
+		{choose(r, ""), 422, "Choose one of the actions"},
+		{choose(done, "cancel"), 422, "Choose one of the actions"},
+		{choose(r, "happened", "why", " \t"), 422, "Say why"},
+		{choose(r, "happened", "why", strings.Repeat("x", 5000)), 422, "The reason is 5000 bytes long; the limit is 4096."},
+		{choose(r, "happened", "reference", "a\x00b"), 422, "The reference holds a NUL"},
+		{choose(r, "not-happened"), 422, "An attempt may still arrive"},
+		{choose(r, "not-happened", "force", "no"), 422, "To overrule that, tick the box."},
+		{choose(r, "happened", "revision", ""), 400, "has no revision"},
+		{choose(r, "happened", "revision", "1"), 409, "moved on"},
+		{formRequest(r, strings.NewReader("why=%zz")), 400, "The form is damaged"},
+		{choose(r, "happened", "why", strings.Repeat("x", 70_000)), 413, "over 64 KiB"},
+	} {
+		p := s.serve(c.request)
+		assert.Equal(t, c.status, p.status, c.want)
+		assert.Contains(t, p.text(), c.want)
+	}
+	assert.Equal(t, r, s.Get(r))
+	assert.NotContains(t, s.get("?changed=1&id="+string(r.ID)).text(), "Recorded")
+
+	kept := s.serve(choose(r, "not-happened", "why", `a "quoted" <reason>`))
+	assert.Equal(t, []string{`a "quoted" <reason>`}, kept.all(`name="why" value="(.*?)"`))
+	assert.Equal(t, []string{"not-happened"}, kept.all(`value="([^"]*)" required checked`))
+
+	assert.Equal(t, http.StatusSeeOther, s.serve(choose(r, "not-happened", "force", "yes")).status)
+	assert.Equal(t, outbox.Pending, s.Get(r).State)
+}

@@ -1,0 +1,106 @@
+// Package scene gives the tests of the operator's tools a store with operations
+// in chosen states, which it reaches by running the real outbox.
+package scene
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/retry/retry"
+	"github.com/retry/retry/durable/internal/storetest"
+	"github.com/retry/retry/durable/outbox"
+	"github.com/retry/retry/retrytest"
+)
+
+// Replies that lead to each state. With nil an operation succeeds.
+var (
+	ErrLost      = retry.Transient(errors.New("the reply was lost"))
+	ErrThrottled = retry.After(retry.Rejected(errors.New("slow down")), time.Minute)
+	ErrDenied    = retry.Mark(errors.New("bad token"), retry.Verdict{Class: retry.ClassDenied, Effect: retry.EffectNone})
+	ErrInvalid   = retry.Mark(errors.New("bad title"), retry.Verdict{Class: retry.ClassPermanent, Effect: retry.EffectNone})
+)
+
+// Post is the payload.
+type Post struct {
+	ID    int64  `json:"id"`
+	Title string `json:"title"`
+}
+
+// Scene is an outbox with one action, "publish", that is never repeated in doubt.
+type Scene struct {
+	storetest.Backend
+	Clock     *retrytest.Clock // it starts long ago
+	Title     string           // of the payloads that Add makes
+	Sends     int              // that the receiver has had
+	Operators *outbox.Outbox   // in real time, and with no action
+
+	t     *testing.T
+	queue *outbox.Queue[Post]
+	reply error
+}
+
+// New returns an empty scene on b.
+func New(t *testing.T, b storetest.Backend) *Scene {
+	t.Helper()
+	s := &Scene{Backend: b, Clock: retrytest.NewClock(), Title: "Tides", t: t}
+	quiet := slog.New(slog.DiscardHandler)
+	workers, err := outbox.New(b.Store, outbox.Config{Clock: s.Clock, Logger: quiet})
+	require.NoError(t, err)
+	s.queue, err = outbox.Register(workers, outbox.Action[Post]{
+		Name: "publish", Version: 2,
+		Send: func(context.Context, outbox.Operation[Post]) (outbox.Receipt, error) {
+			s.Sends++
+			return outbox.Receipt{Reference: "post-1"}, s.reply
+		},
+	})
+	require.NoError(t, err)
+	s.Operators, err = outbox.New(b.Store, outbox.Config{Logger: quiet})
+	require.NoError(t, err)
+	return s
+}
+
+// Ago moves the clock on to d before the real time.
+func (s *Scene) Ago(d time.Duration) { s.Clock.Advance(time.Now().Add(-d).Sub(s.Clock.Now())) }
+
+// Add enqueues an operation, and makes one attempt for each reply.
+func (s *Scene) Add(account string, key retry.Key, replies ...error) outbox.Record {
+	s.t.Helper()
+	tx, err := s.DB.BeginTx(s.t.Context(), nil)
+	require.NoError(s.t, err)
+	r, err := s.queue.Enqueue(s.t.Context(), tx, account, key, Post{1<<53 + 1, s.Title})
+	require.NoError(s.t, errors.Join(err, tx.Commit()))
+	for _, reply := range replies {
+		r = s.Step(r, reply)
+	}
+	return r
+}
+
+// Step has a worker take r's next step, if it has one, and returns the result.
+func (s *Scene) Step(r outbox.Record, reply error) outbox.Record {
+	s.t.Helper()
+	s.reply = reply
+	s.Clock.Advance(s.Get(r).NextAt.Sub(s.Clock.Now()))
+	r, err := s.queue.Step(s.t.Context(), r.Account, r.Key)
+	require.NoError(s.t, err)
+	return r
+}
+
+// Get returns r as it is stored now.
+func (s *Scene) Get(r outbox.Record) outbox.Record {
+	s.t.Helper()
+	r, err := s.queue.Get(s.t.Context(), r.Account, r.Key)
+	require.NoError(s.t, err)
+	return r
+}
+
+// Exec runs a statement behind the outbox's back.
+func (s *Scene) Exec(query string, args ...any) {
+	s.t.Helper()
+	_, err := s.DB.ExecContext(s.t.Context(), query, args...)
+	require.NoError(s.t, err)
+}

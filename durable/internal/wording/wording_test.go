@@ -1,0 +1,195 @@
+package wording_test
+
+import (
+	"encoding/json"
+	"strings"
+	"testing"
+	"time"
+	"unicode"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"go.uber.org/goleak"
+
+	"github.com/retry/retry"
+	"github.com/retry/retry/durable/internal/wording"
+	"github.com/retry/retry/durable/outbox"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+type record = outbox.Record
+
+const (
+	none    = retry.EffectNone
+	applied = retry.EffectApplied
+)
+
+var (
+	now        = time.Date(2026, 3, 1, 3, 0, 0, 0, time.UTC)
+	soon, past = now.Add(5 * time.Minute), now.Add(-time.Hour)
+	job        = outbox.Receipt{Reference: "job-7", Progress: outbox.InProgress}
+)
+
+func TestYesOnlyWhenItIsOverAndNothingHappened(t *testing.T) {
+	for _, state := range append(outbox.States(), "of-a-later-release") {
+		for _, effect := range []retry.Effect{none, applied, retry.EffectUnknown} {
+			a := wording.AnswerFor(record{State: state, Effect: effect}, now)
+			want := effect == none && (state == outbox.Failed || state == outbox.Cancelled)
+			assert.Equal(t, want, a.Safe, "%s, %s", state, effect)
+			assert.Equal(t, want, strings.HasPrefix(a.Headline, "Yes."), a.Headline)
+			assert.Equal(t, !want, strings.HasPrefix(a.Headline, "No."), a.Headline)
+		}
+	}
+}
+
+func TestAnswers(t *testing.T) {
+	lateAcceptance := []outbox.Entry{{Late: true, Outcome: outbox.OutcomeAccepted, State: outbox.Failed}}
+	for _, c := range []struct {
+		record                  record
+		headline, unknown, next string
+	}{
+		{record{State: outbox.Succeeded, Effect: applied}, "already happened", "", "Nothing remains"},
+		{record{State: outbox.Failed, Effect: none}, "did not happen", "", "under a new key"},
+		{record{State: outbox.Failed, Effect: applied}, "happened after all", "", "Check the receiver"},
+		{record{State: outbox.Failed, Effect: none, History: lateAcceptance}, "No. It may have", "any attempt", "Check the receiver"},
+		{record{State: outbox.Uncertain}, "may have happened", "any attempt", "by its ID"},
+		{record{State: outbox.Uncertain, Effect: applied}, "part of it", "finished it", "record whether"},
+		{record{State: outbox.Uncertain, InFlightUntil: soon}, "may have", "Until 2026-03-01 03:05:00 UTC (in 5m)", "record whether"},
+		{record{State: outbox.Uncertain, CancelRequested: true, HasReceipt: true, Receipt: job}, "may have", "does not stop it", "Look for job-7"},
+		{record{State: outbox.Blocked, Effect: none, Reason: outbox.ReasonDenied}, "if anyone resumes", "", "Fix the credentials"},
+		{record{State: outbox.Blocked, Reason: outbox.ReasonUnreadable}, "may have", "any attempt", "can read its payload"},
+		{record{State: outbox.Blocked, Effect: none}, "has not happened", "", "Resume it"},
+		{record{State: outbox.Accepted, HasReceipt: true, Receipt: job, Next: outbox.StepPoll, NextAt: soon}, "taken it on", "or ever will", "how it is going at 2026"},
+		{record{State: outbox.Pending, Effect: none, Next: outbox.StepSend, NextAt: now}, "going to be sent", "", "send it shortly"},
+		{record{State: outbox.Pending, Next: outbox.StepLookup, NextAt: past, Action: "pay", Version: 3}, "may have", "any attempt", "1h ago. Check that a worker is running with version 3 of pay."},
+		{record{State: outbox.Sending, Next: outbox.StepSend, NextAt: soon}, "under way", "any attempt", "Wait for the attempt"},
+		{record{State: outbox.Sending, Next: outbox.StepSend, NextAt: past}, "under way", "any attempt", "lease ended 1h ago"},
+	} {
+		a := wording.AnswerFor(c.record, now)
+		assert.Contains(t, a.Headline, c.headline)
+		assert.Contains(t, strings.Join(a.Unknown, " "), c.unknown, a.Headline)
+		assert.Equal(t, c.unknown == "", len(a.Unknown) == 0, a.Headline)
+		assert.Contains(t, a.Next, c.next)
+	}
+}
+
+func TestChoicesSayWhatFollows(t *testing.T) {
+	for _, c := range []struct {
+		record                 record
+		names, says, objection string
+	}{
+		{record{State: outbox.Succeeded, Effect: applied}, "", "", ""},
+		{record{State: outbox.Pending, Effect: none}, "cancel", "is never sent", ""},
+		{record{State: outbox.Sending, InFlightUntil: soon}, "cancel", "does not stop the receiver", ""},
+		{record{State: outbox.Blocked, Effect: none}, "resume cancel happened not-happened", "It is sent, under the same ID", ""},
+		{record{State: outbox.Uncertain, InFlightUntil: past}, "happened not-happened resume cancel", "may happen twice", ""},
+		{record{State: outbox.Uncertain, CancelRequested: true, InFlightUntil: soon}, "happened not-happened resume", "undoes the cancellation", "may still arrive"},
+		{record{State: outbox.Uncertain, HasReceipt: true, Receipt: job}, "happened not-happened resume cancel", "not sent again", "accepted it"},
+		{record{State: outbox.Uncertain, Effect: applied}, "happened not-happened resume cancel", "only if a repeat is safe", "took effect"},
+	} {
+		var names, says []string
+		for _, choice := range wording.Choices(c.record) {
+			names, says = append(names, choice.Name), append(says, choice.Consequence)
+		}
+		assert.Equal(t, c.names, strings.Join(names, " "))
+		assert.Contains(t, strings.Join(says, " "), c.says)
+		objection := wording.Objection(c.record, now)
+		assert.Contains(t, objection, c.objection)
+		assert.Equal(t, c.objection == "", objection == "", objection)
+	}
+}
+
+func TestTimeline(t *testing.T) {
+	events := wording.Timeline(record{State: outbox.Sending, Reason: outbox.ReasonResumed, History: []outbox.Entry{
+		{Step: outbox.StepSend, Attempt: 1, Cost: 3, Outcome: outbox.OutcomeLeaseLost, Why: outbox.ReasonEnqueued, Start: past, End: now, Error: "a\nb"},
+		{Step: outbox.StepSend, Outcome: outbox.OutcomeNotRun},
+		{Step: outbox.StepLookup, Outcome: "of-a-later-release"},
+		{Step: outbox.StepSend, Outcome: outbox.OutcomeAccepted, Late: true},
+		{Step: outbox.StepResolve, Outcome: outbox.OutcomeNoEffect, By: "on\x1bcall"},
+		{Step: outbox.StepResolve, Outcome: outbox.OutcomeCompleted, By: "ops"},
+		{Step: outbox.StepCancel, By: "ops"},
+		{Step: outbox.StepResume, By: "ops"},
+		{Step: outbox.StepSettle},
+		{Reason: outbox.ReasonUnreadable},
+	}})
+	var titles []string
+	for _, e := range events {
+		titles = append(titles, e.Title)
+	}
+	require.Equal(t, []string{
+		"Enqueued", "Attempts 1 to 3: its worker died or stalled", "Next attempt: withheld", "Lookup: of-a-later-release",
+		"Late report of a send: the receiver accepted it", `on\u001bcall marked it as not happened`, "ops marked it as happened",
+		"ops cancelled it", "ops resumed it", "The OnSettle hook failed", "A damaged line of history",
+		"An attempt has started, and has not reported",
+	}, titles)
+	assert.Equal(t, "1h", events[1].Took)
+	assert.Equal(t, []wording.Fact{
+		{Label: "Scheduled", Value: "because the application enqueued it"}, {Label: "Error", Value: `a\nb`, Literal: true},
+	}, events[1].Details)
+}
+
+func TestFacts(t *testing.T) {
+	facts := map[string]string{}
+	for _, f := range wording.Facts(record{
+		State: outbox.Accepted, Next: outbox.StepPoll, Account: "a\u202eb", HasReceipt: true, Receipt: job,
+		LastError: "dial amqp://app:p@ss@mq/x: refused", CreatedAt: past, UpdatedAt: now, Deadline: soon,
+	}, now) {
+		facts[f.Label] = f.Value
+	}
+	assert.Subset(t, facts, map[string]string{
+		"Account": `a\u202eb`, "Last receipt": "in progress: job-7", "Last error": "dial amqp://app:xxxxx@mq/x: refused",
+		"Enqueued": "2026-03-01 02:00:00 UTC (1h ago)", "Changed": "2026-03-01 03:00:00 UTC (now)", "Deadline": "2026-03-01 03:05:00 UTC (in 5m)",
+	})
+}
+
+func TestVisibleLeavesNoControlAndKeepsJSON(t *testing.T) {
+	var every strings.Builder
+	for r := range rune(unicode.MaxRune + 1) {
+		if unicode.In(r, unicode.Cc, unicode.Cf, unicode.Z) {
+			every.WriteRune(r)
+		}
+	}
+	assert.False(t, strings.ContainsFunc(wording.Visible(every.String()), func(r rune) bool {
+		return unicode.In(r, unicode.Cc, unicode.Bidi_Control, unicode.Zl, unicode.Zp)
+	}))
+	line, err := json.Marshal(every.String())
+	require.NoError(t, err)
+	var back string
+	require.NoError(t, json.Unmarshal([]byte(wording.Visible(string(line))), &back))
+	assert.Equal(t, every.String(), back)
+
+	const ordinary = "Zoë 日本語 می\u200cخواهم C:\\new"
+	assert.Equal(t, ordinary, wording.Visible(ordinary))
+	assert.Equal(t, "\ufffd31m", wording.Visible("\x9b31m"))
+}
+
+func TestPayload(t *testing.T) {
+	deep := strings.Repeat("[", 5000) + strings.Repeat("]", 5000)
+	for stored, want := range map[string]string{
+		`{"z":9007199254740993,"a":"\u003c\u202e\n"}`: "{\n  \"z\": 9007199254740993,\n  \"a\": \"<\\u202e\\n\"\n}",
+		"{\"cut\x1b": `{"cut\u001b`,
+		deep:         deep,
+	} {
+		assert.Equal(t, want, wording.Payload([]byte(stored)))
+	}
+}
+
+func TestSpanAndCount(t *testing.T) {
+	for d, want := range map[time.Duration]string{
+		-time.Hour: "0s", time.Microsecond: "1ms", 59 * time.Second: "59s", 119 * time.Second: "1m", 70 * time.Minute: "1h10m",
+		10 * time.Hour: "10h", 240 * time.Hour: "10d", 34 * time.Hour: "1d10h",
+	} {
+		assert.Equal(t, want, wording.Span(d))
+	}
+	assert.Equal(t, "1,204", wording.Count(outbox.Count{Count: 1204}))
+	assert.Equal(t, "100,000+", wording.Count(outbox.Count{Count: 100_000, More: true}))
+}
+
+func TestStates(t *testing.T) {
+	states, err := wording.States([]string{" UNCERTAIN, Canceled\r\n", "", "failed cancelled"}, outbox.States())
+	require.NoError(t, err)
+	assert.Equal(t, []outbox.State{outbox.Uncertain, outbox.Cancelled, outbox.Failed, outbox.Cancelled}, states)
+	_, err = wording.States([]string{"done"}, outbox.States())
+	assert.ErrorContains(t, err, `there is no state "done"`)
+}
