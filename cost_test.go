@@ -4,6 +4,8 @@ import (
 	"context"
 	"fmt"
 	"runtime"
+	"runtime/debug"
+	"slices"
 	"sync"
 	"testing"
 	"time"
@@ -15,6 +17,15 @@ import (
 )
 
 func succeed(context.Context) error { return nil }
+
+// sized returns n, or a twentieth of it under the race detector, which makes
+// every call and goroutine that much dearer.
+func sized(n int) int {
+	if info, _ := debug.ReadBuildInfo(); slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+		return n / 20
+	}
+	return n
+}
 
 // failTwice fails the first two attempts of every call.
 func failTwice(ctx context.Context) error {
@@ -53,7 +64,7 @@ func TestZeroWaitMakesNoTimer(t *testing.T) {
 }
 
 func TestMemoryIsConstantUnderUnlimited(t *testing.T) {
-	const failures = 1_000_000
+	failures := sized(1_000_000)
 	live := func() int64 {
 		var stats runtime.MemStats
 		runtime.GC()
@@ -80,7 +91,7 @@ func TestMemoryIsConstantUnderUnlimited(t *testing.T) {
 }
 
 func TestWaitingCallsAddNoGoroutine(t *testing.T) {
-	const calls = 5000
+	calls := sized(100_000)
 	ctx, cancel := context.WithCancel(t.Context())
 	var waiting, done sync.WaitGroup
 	p := retry.Policy{Backoff: retry.Constant(time.Hour), Timeout: 2 * time.Hour, AttemptTimeout: time.Hour}

@@ -18,8 +18,8 @@
 //	Keyed, Send            the receiver drops repeats that carry the key
 //	AtMostOnce, SendOnce   repeat only on proof that nothing happened
 //
-// When a write fails after any attempt that may have had an effect, the error
-// matches [ErrUncertain]. Treat that as a third outcome, not as a failure:
+// When a keyed or at-most-once op fails after any attempt that may have had an
+// effect, the error matches [ErrUncertain]. Treat that as a third outcome:
 //
 //	switch {
 //	case err == nil:                         // it happened

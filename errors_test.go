@@ -72,7 +72,23 @@ func TestMessages(t *testing.T) {
 		},
 		{
 			retry.Policy{MaxAttempts: 4}, retry.Idempotent(layers(failing(errLost), 2)),
-			"retry: gave up after 2 attempts: retry: gave up after 2 attempts: reply lost; try again later",
+			"retry: gave up after 2 attempts: gave up after 2 attempts: reply lost; try again later",
+		},
+		{
+			retry.Policy{}, retry.Idempotent(func(ctx context.Context) error { return wrap(layers(failing(errLost), 3)(ctx)) }),
+			"retry: while calling: gave up after 3 attempts: reply lost; try again later",
+		},
+		{
+			retry.Policy{}, keyed("k", calling(instant(1), keyed("other", failing(status(500))))),
+			"retry: not retryable after 1 attempt: not retryable after 1 attempt: 500 Internal Server Error; outcome uncertain: find out whether it happened before repeating it",
+		},
+		{
+			retry.Policy{}, retry.Idempotent(failing(status(500))),
+			"retry: not retryable after 1 attempt: 500 Internal Server Error; to retry this status, set Policy.Classifier to retry.RetryStatuses(500)",
+		},
+		{
+			retry.Policy{}, reconciled(retry.AtMostOnce(failing(status(500))), new(int), retry.EffectUnknown, errBoom),
+			"retry: not retryable after 1 attempt: 500 Internal Server Error; Reconcile failed: boom; outcome uncertain: find out whether it happened before repeating it",
 		},
 		{
 			retry.Policy{}, retry.Idempotent(failing(retry.Permanent(errors.Join(wrap(secretURL), errBoom)))),
@@ -95,4 +111,30 @@ func TestErrorReportsTimeouts(t *testing.T) {
 	p.AttemptTimeout = time.Second
 	assert.True(t, os.IsTimeout(p.Do(t.Context(), retry.Idempotent(retrytest.NewScript(retrytest.Hang).Run))))
 	assert.False(t, os.IsTimeout(p.Do(t.Context(), retry.Idempotent(retrytest.NewScript(errLost).Run))))
+}
+
+func TestHintOutlivesEveryLimit(t *testing.T) {
+	for _, p := range []retry.Policy{{MaxAttempts: 1}, {Budget: 1}, {Throttle: retry.NewThrottle(0, 0)}} {
+		p.Clock = retrytest.NewClock()
+		err := p.Do(t.Context(), retry.Idempotent(retrytest.NewScript(retry.After(errBoom, 30*time.Second)).Run))
+		assert.Equal(t, p.Clock.Now().Add(30*time.Second), asError(t, err).RetryAt, err)
+	}
+}
+
+func TestDeeplyNestedErrorIsCheapToReadAndMatch(t *testing.T) {
+	const depth = 16
+	err := layers(retrytest.NewScript(status(404)).Run, make([]int, depth)...)(t.Context())
+	assert.Less(t, testing.AllocsPerRun(1, func() { _ = errors.Is(err, retry.ErrUncertain) }), float64(2*depth))
+	assert.Less(t, testing.AllocsPerRun(1, func() { _ = err.Error() }), float64(50*depth*depth))
+}
+
+func TestMarkedEffectSurvivesAnAttemptTimeout(t *testing.T) {
+	p, clock := fake(2)
+	p.AttemptTimeout = time.Second
+	err := p.Do(t.Context(), retry.AtMostOnce(func(context.Context) error {
+		clock.Advance(time.Second)
+		return retry.Mark(errBoom, retry.Verdict{Effect: retry.EffectNone}) // it was rolled back
+	}))
+	assert.Equal(t, 2, asError(t, err).Attempts)
+	assert.NotErrorIs(t, err, retry.ErrUncertain)
 }

@@ -109,7 +109,7 @@ func TestWhatEachKindRepeatsAndReports(t *testing.T) {
 		{"once, rejected", retry.AtMostOnce, []error{status(400)}, 1, retry.ErrNotRetryable, retry.EffectNone, false},
 		{"once, unknown", retry.AtMostOnce, []error{errBoom}, 1, retry.ErrNotRetryable, retry.EffectUnknown, true},
 		{"once, applied", retry.AtMostOnce, []error{applied}, 1, retry.ErrUncertain, retry.EffectApplied, true},
-		{"unkeyed, lost", retry.Unkeyed, []error{errDown, errLost}, 2, retry.ErrUncertain, retry.EffectUnknown, true},
+		{"unkeyed, lost", retry.AdapterWrite, []error{errDown, errLost}, 2, retry.ErrUncertain, retry.EffectUnknown, true},
 		{"keyed, lost", withKey, []error{errLost}, 3, retry.ErrExhausted, retry.EffectUnknown, true},
 		{"keyed, never sent", withKey, []error{errDown}, 3, retry.ErrExhausted, retry.EffectNone, false},
 		{"keyed, lost, then 401", withKey, []error{errLost, status(401)}, 2, retry.ErrNotRetryable, retry.EffectUnknown, true},

@@ -54,7 +54,14 @@ func (e *Event) attrs() []slog.Attr {
 		attrs = append(attrs, slog.Duration("elapsed", e.Elapsed), slog.Bool("uncertain", e.Uncertain))
 	}
 	if e.Err != nil {
-		attrs = append(attrs, slog.String("error", oneLine(redact(e.Err))))
+		attrs = append(attrs, slog.String("error", e.errorText()))
 	}
 	return attrs
+}
+
+func (e Event) errorText() string {
+	if e.Kind == EventGiveUp {
+		return e.Err.Error() // it is the call's own, advice and all
+	}
+	return oneLine(quote(e.Err))
 }

@@ -146,6 +146,14 @@ func TestNewWorkflow(t *testing.T) {
 	assert.ErrorIs(t, fresh.Err(), context.Canceled)
 }
 
+func TestNewWorkflowKeepsTheClock(t *testing.T) {
+	p, clock := fake(1)
+	require.NoError(t, p.Do(t.Context(), retry.Idempotent(func(ctx context.Context) error {
+		return retry.Policy{}.Do(retry.NewWorkflow(ctx), retry.Idempotent(retrytest.NewScript(errLost, nil).Run))
+	})))
+	assert.Len(t, clock.Sleeps(), 1)
+}
+
 func TestNestedCallInheritsClockKeyAndValues(t *testing.T) {
 	type tenant struct{}
 	p, clock := fake(1)
@@ -173,17 +181,17 @@ func TestWhoVouchesForAWrite(t *testing.T) {
 		{"idempotent over at-most-once", kinds{retry.Idempotent, retry.AtMostOnce}, false, "at-most-once"},
 		{"keyed over at-most-once", kinds{withKey("k"), retry.AtMostOnce}, false, "at-most-once"},
 		{"at-most-once, far down", kinds{retry.Idempotent, retry.Idempotent, withKey("k"), retry.AtMostOnce}, false, "at-most-once"},
-		{"idempotent over keyless", kinds{retry.Idempotent, retry.Unkeyed}, true, ""},
+		{"idempotent over keyless", kinds{retry.Idempotent, retry.AdapterWrite}, true, ""},
 		{"idempotent over any key", kinds{retry.Idempotent, withKey("other")}, true, ""},
 		{"keyed over its key", kinds{withKey("k"), withKey("k")}, true, ""},
 		{"keyed over a step", kinds{withKey("k"), withKey(retry.Key("k").Step("a").Step("b"))}, true, ""},
 		{"keyed over a look-alike", kinds{withKey("k"), withKey("k2")}, false, "other than this op's"},
 		{"a step over its whole", kinds{withKey("k:a"), withKey("k")}, false, "other than this op's"},
-		{"keyed over keyless", kinds{withKey("k"), retry.Unkeyed}, false, "no idempotency key"},
-		{"keyless, beneath a step", kinds{withKey("k"), withKey("k:a"), retry.Unkeyed}, false, "no idempotency key"},
-		{"keyless, vouched for on the way", kinds{withKey("k"), retry.Idempotent, retry.Unkeyed}, true, ""},
+		{"keyed over keyless", kinds{withKey("k"), retry.AdapterWrite}, false, "no idempotency key"},
+		{"keyless, beneath a step", kinds{withKey("k"), withKey("k:a"), retry.AdapterWrite}, false, "no idempotency key"},
+		{"keyless, vouched for on the way", kinds{withKey("k"), retry.Idempotent, retry.AdapterWrite}, true, ""},
 		{"at-most-once over keyed", kinds{retry.AtMostOnce, withKey("k")}, false, "uncertain"},
-		{"at-most-once over a vouched write", kinds{retry.AtMostOnce, retry.Idempotent, retry.Unkeyed}, false, "uncertain"},
+		{"at-most-once over a vouched write", kinds{retry.AtMostOnce, retry.Idempotent, retry.AdapterWrite}, false, "uncertain"},
 	}
 	for _, c := range cases {
 		for _, result := range []error{nil, errLost, errDown} {
@@ -253,13 +261,13 @@ func TestRecoveredPanicInAWriteStopsARepeat(t *testing.T) {
 
 func TestReconcileSettlesTheDoubtsBeneathIt(t *testing.T) {
 	asked, write := 0, retrytest.NewScript(errLost)
-	op := reconciled(retry.AtMostOnce(calling(instant(1), retry.Unkeyed(write.Run))), &asked, retry.EffectNone, nil)
+	op := reconciled(retry.AtMostOnce(calling(instant(1), retry.AdapterWrite(write.Run))), &asked, retry.EffectNone, nil)
 	err := layers(calling(instant(2), op), 4)(t.Context())
 	assert.Equal(t, 4, write.Calls(), "for the enclosing call too")
 	assert.NotErrorIs(t, err, retry.ErrUncertain)
 	assert.ErrorIs(t, err, errLost)
 	assert.ErrorAs(t, instant(1).Do(t.Context(), reconciled(
-		retry.AtMostOnce(calling(instant(1), retry.Unkeyed(retrytest.NewScript(status(503)).Run))), &asked, retry.EffectNone, nil,
+		retry.AtMostOnce(calling(instant(1), retry.AdapterWrite(retrytest.NewScript(status(503)).Run))), &asked, retry.EffectNone, nil,
 	)), new(*retry.StatusError))
 
 	write = retrytest.NewScript()
@@ -296,7 +304,7 @@ func TestEvidenceTravelsUp(t *testing.T) {
 	}{
 		{"transient", retry.Idempotent(then(nested(retry.Idempotent, status(503)), errSDK)), 3, retry.EffectUnknown},
 		{"rejected", retry.Idempotent(then(nested(retry.Idempotent, status(400)), errSDK)), 1, retry.EffectNone},
-		{"a throttled write", retry.AtMostOnce(then(nested(retry.Unkeyed, status(429)), errSDK)), 3, retry.EffectNone},
+		{"a throttled write", retry.AtMostOnce(then(nested(retry.AdapterWrite, status(429)), errSDK)), 3, retry.EffectNone},
 		{"a throttled read proves nothing", retry.AtMostOnce(then(nested(retry.Idempotent, status(429)), errSDK)), 1, retry.EffectUnknown},
 		{"a known error stands", retry.Idempotent(then(nested(retry.Idempotent, status(503)), status(500))), 1, retry.EffectUnknown},
 		{"a partly known join stands", retry.Idempotent(then(nested(retry.Idempotent, errLost), errors.Join(errLost, errSDK))), 1, retry.EffectUnknown},

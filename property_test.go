@@ -40,7 +40,7 @@ func grow(t *testing.T, r *rand.Rand, depth int, key retry.Key) *node {
 	case 0:
 		n.op = retry.AtMostOnce(n.run)
 	case 1:
-		n.op = retry.Unkeyed(n.run)
+		n.op = retry.AdapterWrite(n.run)
 	case 2:
 		key = retry.Key(fmt.Sprint("fresh", r.Uint64()))
 		n.op = keyed(key, n.run)

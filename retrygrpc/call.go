@@ -103,7 +103,7 @@ func (c *call) declare(ctx context.Context, request any, attempt func(context.Co
 	case c.settings.RequireKey:
 		return retry.Op{}, fmt.Errorf("%w: this write needs retrygrpc.WithKey or %q metadata", retry.ErrKeyRequired, header)
 	default:
-		return retry.Unkeyed(attempt), nil
+		return retry.AdapterWrite(attempt), nil
 	}
 
 	key := retry.Key(keys[0])
@@ -129,7 +129,7 @@ func (c *call) declare(ctx context.Context, request any, attempt func(context.Co
 func (c *call) asWrite(attempt func(context.Context) error) func(context.Context) error {
 	once := retry.Policy{MaxAttempts: 1, Classifier: c.policy.Classifier}
 	return func(ctx context.Context) (err error) {
-		refusal := once.Do(ctx, retry.Unkeyed(func(context.Context) error {
+		refusal := once.Do(ctx, retry.AdapterWrite(func(context.Context) error {
 			err = attempt(ctx) // the outer context has the attempt's true number
 			return err
 		}))

@@ -265,3 +265,10 @@ func TestProtocolUpgrade(t *testing.T) {
 		_ = resp.Body.Close()
 	}
 }
+
+func TestErrorSaysWhenTheBodyForbadeARetry(t *testing.T) {
+	o := protocol(1).serve(t, reply(503))
+	req := request(t.Context(), "PUT", o.URL, "")
+	withBody(req, strings.NewReader("a stream"), 0)
+	assert.ErrorContains(t, call(o.client(retryhttp.Transport{}), req), "set the request's GetBody")
+}

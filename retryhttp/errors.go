@@ -25,7 +25,7 @@ func refuse(reason error, why string, last error) error {
 func (r *refusal) Error() string {
 	text := "retryhttp: not sent: " + r.why
 	if last := r.last; last != nil {
-		if e, ok := last.(*retry.Error); ok && e.Err != nil { //nolint:errorlint // only our own wrapping
+		if e, ok := errors.AsType[*retry.Error](last); ok && e.Err != nil {
 			last = e.Err
 		}
 		text += "; last failure: " + last.Error()

@@ -1,6 +1,9 @@
 package retryhttp
 
 import (
+	"cmp"
+	"errors"
+	"fmt"
 	"net/http"
 	"time"
 
@@ -16,6 +19,12 @@ import (
 const streakGap = time.Minute
 
 func target(req *http.Request) string { return req.Method + " " + req.URL.String() }
+
+// sdkCall returns the name that an AWS SDK gives to all the sends of one call, or "".
+func sdkCall(req *http.Request) string { return req.Header.Get("Amz-Sdk-Invocation-Id") }
+
+// errDisowned is the doubt when an SDK retries a success, as for a bad checksum.
+var errDisowned = retry.Transient(errors.New("the server accepted the request, but the SDK did not accept its response"))
 
 // mustNotRepeat reports whether the enclosing op forbids a second request of
 // this kind to one target, while the first has an unknown outcome.
@@ -34,7 +43,8 @@ func (x *exchange) checkDoubt() error {
 	if !x.mustNotRepeat(x.kind) {
 		return nil
 	}
-	if doubt := x.scope.Journal().Doubt(target(x.req)); doubt != nil {
+	journal := x.scope.Journal()
+	if doubt := cmp.Or(journal.Doubt(target(x.req)), journal.Doubt(sdkCall(x.req))); doubt != nil {
 		return refuse(retry.ErrUncertain, "an earlier write to this URL may have taken effect, and could do so twice", doubt)
 	}
 	return nil
@@ -49,6 +59,12 @@ func (x *exchange) checkStreak() error {
 	if streak.Count == 0 || now(x.scope).Sub(streak.At) > streakGap {
 		return nil
 	}
+	switch {
+	case streak.Call != "" && streak.Call == sdkCall(x.req):
+		streak.Last = retry.After(streak.Last, 0) // the SDK has read more than the status: AWS throttles with 400
+	case !mayBeRetried(streak.Last):
+		streak.Count = 0 // that call is over, and this is another
+	}
 	x.streak = streak
 
 	// The SDK's own limit is unknown, so it gets the first attempt to itself.
@@ -56,7 +72,7 @@ func (x *exchange) checkStreak() error {
 	switch {
 	case streak.Halted:
 		return refuse(retry.ErrExhausted, "the server has used up its own retries", streak.Last)
-	case spent > 0 && streak.Count >= limit-spent && mayBeRetried(streak.Last):
+	case spent > 0 && streak.Count >= max(limit-spent, 1):
 		return refuse(retry.ErrExhausted, "the enclosing call has no attempts left", streak.Last)
 	}
 	return nil
@@ -72,6 +88,12 @@ func mayBeRetried(failure error) bool {
 func (x *exchange) succeeded() {
 	if x.guard {
 		x.recordSend(nil)
+		if call := sdkCall(x.req); call != "" && x.mustNotRepeat(x.kind) {
+			x.scope.Journal().AddDoubt(call, errDisowned)
+		}
+	}
+	if x.doubted && forwards(x.resp) {
+		note(x.resp, footnote{doubted: true})
 	}
 	if x.scope.Attempt == nil || x.resp.Body == http.NoBody || x.resp.StatusCode == http.StatusSwitchingProtocols {
 		return
@@ -91,12 +113,14 @@ func (x *exchange) failed(failure *retry.Error) *retry.Error {
 	if failure.Attempts > 0 {
 		x.recordFailure(failure, failure.Effect)
 	}
-	if origin, _ := x.redirectedWrite(); origin == nil {
-		return failure
+	told := *failure // the original is in the enclosing call's hands
+	if x.singleUse && errors.Is(told.Reason, retry.ErrExhausted) {
+		told.Err = fmt.Errorf("%w (the body can be sent only once; set the request's GetBody to allow a retry)", told.Err)
 	}
-	doubtful := *failure
-	doubtful.Effect, doubtful.Err = retry.EffectUnknown, redirectError{failure.Err}
-	return &doubtful
+	if origin, _ := x.redirectedWrite(); origin != nil {
+		told.Effect, told.Err = retry.EffectUnknown, redirectError{told.Err}
+	}
+	return &told
 }
 
 func (x *exchange) recordFailure(failure error, effect retry.Effect) {
@@ -119,10 +143,11 @@ func (x *exchange) recordSend(failure error) {
 			journal.SetLast(failure)
 		}
 	case failure == nil:
-		attempt.SetStreak(target(x.req), nest.Streak{})
+		attempt.EndStreak(target(x.req), sdkCall(x.req))
 	default:
 		attempt.SetStreak(target(x.req), nest.Streak{
-			Count: x.streak.Count + 1, Last: failure, At: now(x.scope), Halted: x.resp != nil && saysExhausted(x.resp),
+			Count: x.streak.Count + 1, Call: sdkCall(x.req),
+			Last: failure, At: now(x.scope), Halted: x.resp != nil && saysExhausted(x.resp),
 		})
 	}
 }
@@ -140,12 +165,17 @@ func (x *exchange) lastFailure() error {
 // may well have carried it out.
 func (x *exchange) redirectedWrite() (*http.Request, kind) {
 	for hop := x.req.Response; hop != nil && hop.Request != nil; hop = hop.Request.Response {
-		forwarded := hop.StatusCode == http.StatusTemporaryRedirect || hop.StatusCode == http.StatusPermanentRedirect
-		if k, _ := x.options.kindOf(hop.Request); k >= keyedWrite && (!forwarded || x.resp == nil) {
+		answered := forwards(hop) && x.resp != nil && !noteOn(hop).doubted
+		if k, _ := x.options.kindOf(hop.Request); k >= keyedWrite && !answered {
 			return hop.Request, k
 		}
 	}
 	return nil, read
+}
+
+// forwards reports whether resp asks for the same request to be sent elsewhere.
+func forwards(resp *http.Response) bool {
+	return resp.StatusCode == http.StatusTemporaryRedirect || resp.StatusCode == http.StatusPermanentRedirect
 }
 
 func now(s nest.Scope) time.Time {

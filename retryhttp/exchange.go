@@ -23,10 +23,14 @@ type exchange struct {
 	timed  bool        // the policy has a timeout
 	streak nest.Streak // for a Guard, the failed sends that this one follows
 
-	unsent  io.ReadCloser // the body for the first attempt, until Base takes it
-	getBody func() (io.ReadCloser, error)
+	unsent    io.ReadCloser // the caller's body, until Base takes it
+	getBody   func() (io.ReadCloser, error)
+	peeked    bool // getBody has been read, and may share its reader with unsent
+	singleUse bool // there would be retries, but for the body
 
-	resp *http.Response // of the latest attempt
+	resp    *http.Response // of the latest attempt
+	verdict retry.Verdict  // on resp, from Transport.ClassifyResponse
+	doubted bool           // an earlier attempt of a keyed write may have had an effect
 }
 
 // do runs the exchange under p, and returns the call's failure, or nil. It
@@ -51,8 +55,7 @@ func (x *exchange) do(p *retry.Policy) *retry.Error {
 		_ = x.resp.Body.Close()
 		x.resp = nil
 	default:
-		sent := x.resp.Request
-		x.resp.Request = sent.WithContext(context.WithValue(sent.Context(), failureKey{}, failure))
+		note(x.resp, footnote{failure: failure})
 	}
 	return failure
 }
@@ -68,26 +71,26 @@ func (x *exchange) run(ctx context.Context, p *retry.Policy) error {
 	if x.kind == keyedWrite {
 		return p.Do(ctx, retry.Op{Run: write.attempt, Key: x.key, KeyRetention: x.options.KeyRetention})
 	}
-	return p.Do(ctx, retry.Unkeyed(write.attempt))
+	return p.Do(ctx, retry.AdapterWrite(write.attempt))
 }
 
 // attempt sends the request once, and returns nil if the response is a success.
 func (x *exchange) attempt(ctx context.Context) error {
 	x.resp = nil
-	if x.kind == idempotentWrite {
+	switch x.kind {
+	case idempotentWrite:
 		nest.From(ctx).Attempt.Mutates()
+	case keyedWrite:
+		previous := nest.From(ctx).Attempt.Previous
+		x.doubted = x.doubted || previous != nil && retry.Classify(previous).Effect != retry.EffectNone
+	case read, keylessWrite:
 	}
 	resp, err := x.send(ctx)
 	if err != nil {
 		return err
 	}
 	x.resp = resp
-
-	var verdict retry.Verdict
-	if x.options.Classify != nil {
-		verdict = x.options.Classify(resp)
-	}
-	if resp.StatusCode < http.StatusBadRequest && verdict.Class == retry.ClassUnknown {
+	if resp.StatusCode < http.StatusBadRequest && x.verdict.Class == retry.ClassUnknown {
 		return nil
 	}
 
@@ -96,8 +99,8 @@ func (x *exchange) attempt(ctx context.Context) error {
 		r.Halted = r.Halted || saysExhausted(resp)
 		r.Release = func() { drain(resp) }
 	})
-	if err = statusError(resp, now(scope)); verdict != (retry.Verdict{}) {
-		err = retry.Mark(err, verdict)
+	if err = statusError(resp, now(scope)); x.verdict != (retry.Verdict{}) {
+		err = retry.Mark(err, x.verdict)
 	}
 	return err
 }
@@ -129,6 +132,9 @@ func (x *exchange) send(attemptCtx context.Context) (*http.Response, error) {
 		if resp.Request == nil {
 			resp.Request = out
 		}
+		if x.options.ClassifyResponse != nil { // while the timeouts apply, as it may read the body
+			x.verdict = x.options.ClassifyResponse(resp)
+		}
 	}
 	return w.finish(attemptCtx, resp, err)
 }
@@ -146,7 +152,7 @@ func (x *exchange) outgoing(ctx context.Context) (*http.Request, error) {
 	}
 
 	out.GetBody = x.getBody
-	if x.unsent != nil {
+	if x.unsent != nil && !x.peeked {
 		out.Body, x.unsent = x.unsent, nil
 	} else if hasBody(x.req) {
 		body, err := x.getBody()

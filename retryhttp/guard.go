@@ -53,6 +53,8 @@ func (g *Guard) RoundTrip(req *http.Request) (*http.Response, error) {
 			return nil, refuse(retry.ErrBudget, "the budget is spent", last)
 		}
 		return nil, refuse(retry.ErrBudget, "the budget is spent", failure)
+	case failure.Err == nil && errors.Is(failure.Reason, retry.ErrUncertain):
+		return nil, refuse(retry.ErrUncertain, "the receiver would have forgotten the key", failure)
 	case failure.Err == nil || req.Context().Err() != nil:
 		return nil, failure
 	}

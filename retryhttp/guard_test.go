@@ -190,3 +190,42 @@ func TestGuardKeepsABudgetWithNoOp(t *testing.T) {
 		assert.Len(t, o.received(), 2)
 	})
 }
+
+func TestOnlySDKCallsThatGaveUpCostTheOp(t *testing.T) {
+	const id = "Amz-Sdk-Invocation-Id"
+	o := protocol(1).serve(t)
+	client := o.guarded(retryhttp.Guard{})
+	for name, c := range map[string]struct {
+		steps []http.HandlerFunc
+		calls []string // the SDK's name for each
+		tries int
+		runs  int
+	}{
+		"recovered":              {[]http.HandlerFunc{reply(503), reply(503), reply(503), reply(200)}, []string{""}, 4, 3},
+		"expected refusals":      {[]http.HandlerFunc{reply(404)}, []string{"", "", ""}, 1, 3},
+		"another call succeeded": {[]http.HandlerFunc{reply(503), reply(503), reply(503), reply(200)}, []string{"a", "b"}, 3, 1},
+		"throttled with a 400":   {[]http.HandlerFunc{reply(400)}, []string{"a", "b"}, 3, 1},
+	} {
+		o.play(c.steps...)
+		err := instant.Do(t.Context(), retry.Idempotent(func(ctx context.Context) error {
+			for _, name := range c.calls {
+				_ = sdk(client, c.tries, "GET", o.URL, id, name)(ctx)
+			}
+			return retry.Transient(errors.New("something else failed"))
+		}))
+		assert.Equal(t, c.runs, callError(t, err).Attempts, name)
+	}
+}
+
+func TestGuardRefusesToRepeatASuccessThatTheSDKDisowns(t *testing.T) {
+	o := protocol(1).serve(t, reply(200))
+	send := func(ctx context.Context, id string) error {
+		return call(o.guarded(retryhttp.Guard{}), request(ctx, "POST", o.URL, "x", "Amz-Sdk-Invocation-Id", id))
+	}
+	err := instant.Do(t.Context(), retry.AtMostOnce(func(ctx context.Context) error {
+		require.NoError(t, errors.Join(send(ctx, "a"), send(ctx, "b")))
+		return send(ctx, "a")
+	}))
+	assert.ErrorIs(t, err, retry.ErrUncertain)
+	assert.Len(t, o.received(), 2)
+}

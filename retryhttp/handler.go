@@ -2,6 +2,7 @@ package retryhttp
 
 import (
 	"bufio"
+	"context"
 	"io"
 	"net"
 	"net/http"
@@ -62,6 +63,13 @@ func (w *responseWriter) FlushError() error {
 
 func (w *responseWriter) Hijack() (net.Conn, *bufio.ReadWriter, error) {
 	return http.NewResponseController(w.ResponseWriter).Hijack()
+}
+
+// CloseNotify is deprecated in net/http, but some frameworks take it for granted.
+func (w *responseWriter) CloseNotify() <-chan bool {
+	gone := make(chan bool, 1)
+	context.AfterFunc(w.workflow, func() { gone <- true })
+	return gone
 }
 
 func (w *responseWriter) ReadFrom(r io.Reader) (int64, error) { return io.Copy(w.ResponseWriter, r) }

@@ -140,3 +140,13 @@ func TestHandlerReportsAWriterThatCannotHijack(t *testing.T) {
 	})).ServeHTTP(w, request(t.Context(), "GET", "/", ""))
 	assert.Equal(t, "sent", w.Body.String())
 }
+
+func TestHandlerNotifiesOfAClientThatLeft(t *testing.T) {
+	ctx, leave := context.WithCancel(t.Context())
+	retryhttp.Handler(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		gone := w.(interface{ CloseNotify() <-chan bool }).CloseNotify()
+		assert.Empty(t, gone)
+		leave()
+		assert.True(t, <-gone)
+	})).ServeHTTP(httptest.NewRecorder(), httptest.NewRequestWithContext(ctx, "GET", "/", nil))
+}

@@ -69,7 +69,7 @@ func (x *exchange) bindKey(spelled string) error {
 		return err
 	}
 	if retry.BindKey(x.req.Context(), x.key, digest) != nil {
-		return refuse(retry.ErrKeyConflict, "the op's idempotency key has already been sent with another method, path or body;"+
+		return refuse(retry.ErrKeyConflict, "the op's idempotency key has already been sent with another method, path, query or body;"+
 			" send the same bytes on every attempt, and give each write its own Key.Step", nil)
 	}
 	return nil
@@ -82,11 +82,12 @@ func (x *exchange) digest(spelled string) (string, error) {
 		return "", err
 	}
 	hash := sha256.New()
-	_, _ = fmt.Fprintf(hash, "%q %q %q\n", spelled, x.req.Method, x.req.URL.EscapedPath())
+	_, _ = fmt.Fprintf(hash, "%q %q %q\n", spelled, x.req.Method, x.req.URL.RequestURI())
 	switch {
 	case x.oneShot():
 		_, _ = fmt.Fprint(hash, x.req.ContentLength) // all that can be known without consuming it
 	case hasBody(x.req):
+		x.peeked = true
 		body, err := x.getBody()
 		if err != nil {
 			return "", unreadable(err)

@@ -97,14 +97,14 @@ func TestOpsKeyWithAnotherRequestIsAConflict(t *testing.T) {
 		o := p.serve(t)
 		for _, client := range []*http.Client{o.client(retryhttp.Transport{Policy: retry.Policy{MaxAttempts: 1}}), o.guarded(retryhttp.Guard{})} {
 			for second, conflict := range map[variant]bool{
-				{"POST", "/a", "one", "k"}:       false,
-				{"POST", "/a?sig=2", "one", "k"}: false,
-				{"POST", "/b", "two", "k:step"}:  false,
-				{"PATCH", "/a", "one", "k"}:      true,
-				{"POST", "/b", "one", "k"}:       true,
-				{"POST", "/a", "two", "k"}:       true,
-				{"POST", "/a", "", "k"}:          true,
-				{"POST", "/a", "one", `"k"`}:     true,
+				{"POST", "/a", "one", "k"}:      false,
+				{"POST", "/a?to=b", "one", "k"}: true,
+				{"POST", "/b", "two", "k:step"}: false,
+				{"PATCH", "/a", "one", "k"}:     true,
+				{"POST", "/b", "one", "k"}:      true,
+				{"POST", "/a", "two", "k"}:      true,
+				{"POST", "/a", "", "k"}:         true,
+				{"POST", "/a", "one", `"k"`}:    true,
 			} {
 				o.play(reply(503), reply(200))
 				err := instant.Do(t.Context(), keyed("k", func(ctx context.Context) error {
@@ -185,4 +185,37 @@ func TestIdempotentWriteIsStillAnEffect(t *testing.T) {
 		}))
 		assert.Equal(t, effect, callError(t, err).Effect, method)
 	}
+}
+
+func TestGetBodyMayRewindOneReader(t *testing.T) {
+	eachProtocol(t, func(t *testing.T, p protocol) {
+		o := p.serve(t, reply(200))
+		require.NoError(t, instant.Do(t.Context(), keyed("k", func(ctx context.Context) error {
+			file, req := strings.NewReader("contents"), request(ctx, "POST", o.URL, "")
+			original := withBody(req, file, 0)
+			req.GetBody = func() (io.ReadCloser, error) {
+				_, err := file.Seek(0, io.SeekStart)
+				return io.NopCloser(file), err
+			}
+			defer func() { assert.EqualValues(t, 1, original.closes.Load()) }()
+			return call(o.client(retryhttp.Transport{AddKey: true}), req)
+		})))
+		assert.Equal(t, "contents", o.received()[0].body)
+	})
+}
+
+func TestGuardRefusesAKeyThatHasLapsed(t *testing.T) {
+	clock := retrytest.NewClock()
+	o := protocol(1).serve(t, func(w http.ResponseWriter, _ *http.Request) {
+		clock.Advance(time.Minute)
+		w.WriteHeader(http.StatusServiceUnavailable)
+	})
+	op := keyed("k", sdk(o.guarded(retryhttp.Guard{AddKey: true}), 5, "POST", o.URL))
+	op.KeyRetention = 90 * time.Second
+
+	err := retry.Policy{Clock: clock}.Do(t.Context(), op)
+
+	assert.Len(t, o.received(), 2)
+	assert.ErrorIs(t, err, retry.ErrUncertain)
+	assert.ErrorContains(t, err, "would have forgotten the key")
 }

@@ -1,6 +1,7 @@
 package retryhttp
 
 import (
+	"context"
 	"errors"
 	"net/http"
 	"strings"
@@ -9,25 +10,44 @@ import (
 	"github.com/retry/retry"
 )
 
-// failureKey finds, in the context of a response's Request, the *retry.Error of
-// the call that ended with that response.
-type failureKey struct{}
+// footnote is what a response cannot say of the call that ended with it. It
+// travels in the context of the response's Request.
+type footnote struct {
+	of      *http.Request // a later request may inherit the context
+	failure *retry.Error  // if the call failed
+	doubted bool          // an earlier attempt may have had an effect
+}
+
+type footnoteKey struct{}
+
+func note(resp *http.Response, n footnote) {
+	n.of = resp.Request.WithContext(context.WithValue(resp.Request.Context(), footnoteKey{}, &n))
+	resp.Request = n.of
+}
+
+func noteOn(resp *http.Response) footnote {
+	if resp.Request != nil {
+		if n, ok := resp.Request.Context().Value(footnoteKey{}).(*footnote); ok && n.of == resp.Request {
+			return *n
+		}
+	}
+	return footnote{}
+}
 
 // Check returns nil for a status below 400, and a *retry.StatusError for any
-// other. If resp came through a [Transport] or a [Guard], the error also holds
-// the call's *retry.Error, and so matches retry.ErrUncertain when a write may
-// have taken effect in any attempt. Check neither reads nor closes the body.
+// other, or for one that Transport.ClassifyResponse called a failure. If resp came
+// through a [Transport] or a [Guard], the error also holds the call's *retry.Error,
+// and so matches retry.ErrUncertain when a write that is not idempotent may have
+// taken effect in any attempt. Check neither reads nor closes the body.
 func Check(resp *http.Response) error {
-	switch {
-	case resp == nil:
+	if resp == nil {
 		return errors.New("retryhttp: Check was given no response")
-	case resp.StatusCode < http.StatusBadRequest:
-		return nil
 	}
-	if resp.Request != nil {
-		if failure, ok := resp.Request.Context().Value(failureKey{}).(*retry.Error); ok {
-			return &retry.StatusError{Code: resp.StatusCode, Header: resp.Header, Err: failure}
-		}
+	if failure := noteOn(resp).failure; failure != nil {
+		return &retry.StatusError{Code: resp.StatusCode, Header: resp.Header, Err: failure}
+	}
+	if resp.StatusCode < http.StatusBadRequest {
+		return nil
 	}
 	return statusError(resp, time.Now())
 }

@@ -74,6 +74,19 @@ func TestDeadPortIsACertainFailure(t *testing.T) {
 	assert.NotErrorIs(t, err, retry.ErrUncertain)
 }
 
+func TestMalformedRequestIsACertainFailure(t *testing.T) {
+	o := protocol(1).serve(t, reply(200))
+	for _, req := range []*http.Request{
+		request(t.Context(), "POST", o.URL, "x", "Authorization", "Bearer token\n"),
+		request(t.Context(), "POST", "/orders", "x"),
+		request(t.Context(), "POST", "https:///orders", "x"),
+	} {
+		err := call(o.client(retryhttp.Transport{}), req)
+		assert.Equal(t, retry.Verdict{Class: retry.ClassPermanent, Effect: retry.EffectNone}, retry.Classify(err), err)
+	}
+	assert.Empty(t, o.received())
+}
+
 func TestUntrustedCertificate(t *testing.T) {
 	eachProtocol(t, func(t *testing.T, p protocol) {
 		err := call(retryhttp.NewClient(instant), request(t.Context(), "POST", p.serve(t).URL, "x"))
@@ -110,54 +123,6 @@ func TestLostReplyThenConflictThenSuccess(t *testing.T) {
 		o := p.serve(t, drop, reply(409), reply(200))
 		require.NoError(t, call(o.client(retryhttp.Transport{}), request(t.Context(), "POST", o.URL, "x", keyHeader, "k")))
 		assert.Equal(t, []string{"k", "k", "k"}, o.keys())
-	})
-}
-
-func TestCheck(t *testing.T) {
-	eachProtocol(t, func(t *testing.T, p protocol) {
-		o := p.serve(t, reply(503))
-		client := o.client(retryhttp.Transport{})
-		client.Timeout = time.Minute
-
-		body, err := fetch(client, request(t.Context(), "GET", o.URL, ""))
-		assert.Equal(t, "Service Unavailable", body, "the last response is the caller's")
-		assert.Equal(t, "*retry.StatusError", fmt.Sprintf("%T", err))
-		assert.EqualError(t, err, "retry: gave up after 3 attempts: 503 Service Unavailable; try again later")
-
-		o.play(drop, reply(401))
-		err = call(client, request(t.Context(), "POST", o.URL, "x", keyHeader, "k"))
-		assert.Equal(t, 401, statusOf(t, err))
-		assert.ErrorIs(t, err, retry.ErrUncertain, "a later refusal does not clear the doubt")
-		assert.Equal(t, retry.Verdict{Class: retry.ClassDenied}, retry.Classify(err))
-
-		o.play(reply(400), reply(304))
-		assert.NotErrorIs(t, call(client, request(t.Context(), "POST", o.URL, "x")), retry.ErrUncertain)
-		assert.NoError(t, call(client, request(t.Context(), "GET", o.URL, "")))
-
-		o.play(reply(403, "Retry-After", "7"))
-		err = call(o.Client(), request(t.Context(), "GET", o.URL, ""))
-		assert.Equal(t, retry.Verdict{Class: retry.ClassThrottled, Effect: retry.EffectNone, After: 7 * time.Second}, retry.Classify(err),
-			"it works with a plain client too")
-	})
-	assert.Error(t, retryhttp.Check(nil))
-}
-
-func TestServerAdviceDecidesUsefulnessNeverSafety(t *testing.T) {
-	eachProtocol(t, func(t *testing.T, p protocol) {
-		o := p.serve(t)
-		for _, header := range []string{"X-Should-Retry", "Stripe-Should-Retry"} {
-			for _, c := range []struct {
-				method, advice string
-				status, sends  int
-			}{
-				{"GET", "true", 500, 3}, {"GET", "True", 404, 3}, {"GET", "false", 503, 1}, {"GET", "false", 429, 1},
-				{"GET", "perhaps", 503, 3}, {"GET", "true", 200, 1}, {"POST", "true", 500, 1}, {"POST", "true", 503, 1},
-			} {
-				o.play(reply(c.status, header, c.advice))
-				_ = call(o.client(retryhttp.Transport{}), request(t.Context(), c.method, o.URL, ""))
-				assert.Len(t, o.received(), c.sends, "%s %v", header, c)
-			}
-		}
 	})
 }
 
@@ -295,6 +260,18 @@ func TestWriteIsNotRepeatedWhenItsRedirectFails(t *testing.T) {
 	})
 }
 
+func TestDoubtFollowsAWriteThatIsForwarded(t *testing.T) {
+	eachProtocol(t, func(t *testing.T, p protocol) {
+		o := p.serve(t)
+		for first, uncertain := range map[int]bool{503: true, 429: false} {
+			o.play(reply(first), reply(307, "Location", "/leader"), reply(401))
+			err := call(o.client(retryhttp.Transport{}), request(t.Context(), "POST", o.URL, "x", keyHeader, "k"))
+			assert.Equal(t, 401, statusOf(t, err))
+			assert.Equal(t, uncertain, errors.Is(err, retry.ErrUncertain), err)
+		}
+	})
+}
+
 func TestPrepareSignsEachAttemptOfACopy(t *testing.T) {
 	eachProtocol(t, func(t *testing.T, p protocol) {
 		o := p.serve(t, reply(503), reply(200))
@@ -330,23 +307,6 @@ func TestFailedPrepareSendsNothing(t *testing.T) {
 	assert.NotErrorIs(t, err, retry.ErrUncertain)
 	assert.Empty(t, o.received())
 	assert.EqualValues(t, 1, body.closes.Load())
-}
-
-func TestClassifiers(t *testing.T) {
-	eachProtocol(t, func(t *testing.T, p protocol) {
-		o := p.serve(t, reply(200, "Ok", "false"), reply(500), reply(200))
-		client := o.client(retryhttp.Transport{
-			Policy: retry.Policy{Classifier: retry.RetryStatuses(500)},
-			Classify: func(resp *http.Response) retry.Verdict {
-				if resp.Header.Get("Ok") == "false" {
-					return retry.Verdict{Class: retry.ClassTransient}
-				}
-				return retry.Verdict{}
-			},
-		})
-		require.NoError(t, call(client, request(t.Context(), "GET", o.URL, "")))
-		assert.Len(t, o.received(), 3)
-	})
 }
 
 func TestThrottlePerHost(t *testing.T) {

@@ -7,6 +7,8 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptrace"
+	"net/textproto"
+	"slices"
 	"strings"
 	"sync"
 
@@ -24,26 +26,29 @@ type wire struct {
 	cancel context.CancelCauseFunc
 	detach func() bool // ends the link from the attempt's timeout to cancel
 
-	sealed  bool        // re-sends need permission
+	policed bool        // re-sends need permission
 	permits func() bool // gives it; nil never does
 
 	mu       sync.Mutex // hooks run on any goroutine
 	sought   bool       // net/http has looked for a connection
 	conns    int        // and has got this many
-	awaiting bool       // the latest send has had no reply
+	awaiting bool       // the latest send has had no final reply
+	interim  int        // the 1xx replies so far
 	vetoed   net.Conn   // the connection of a forbidden re-send
 }
+
+const maxInterim = 10_000
 
 var errResend = retry.Transient(errors.New("the connection or stream was lost before a reply came"))
 
 func (x *exchange) newWire(attemptCtx context.Context) *wire {
 	scope := nest.From(attemptCtx)
-	sealed := x.kind != read || scope.Budgeted()
-	if !sealed && !x.timed && x.scope.Attempt == nil {
+	policed := x.kind != read || scope.Budgeted()
+	if !policed && !x.timed && x.scope.Attempt == nil {
 		return nil
 	}
 
-	w := &wire{ctx: attemptCtx, sealed: sealed}
+	w := &wire{ctx: attemptCtx, policed: policed}
 	if x.kind == read {
 		w.permits = scope.TakeExtra
 	}
@@ -51,15 +56,14 @@ func (x *exchange) newWire(attemptCtx context.Context) *wire {
 		// The attempt's context ends with the attempt, and the body must outlive it.
 		w.ctx, w.cancel = context.WithCancelCause(nest.With(x.req.Context(), scope))
 		w.detach = context.AfterFunc(attemptCtx, func() { w.cancel(attemptCtx.Err()) })
-	} else if sealed && !hasBody(x.req) {
+	} else if policed && !hasBody(x.req) {
 		w.ctx, w.cancel = context.WithCancelCause(attemptCtx)
 	}
-	w.ctx = httptrace.WithClientTrace(w.ctx, &httptrace.ClientTrace{
-		GetConn:              w.getConn,
-		GotConn:              w.gotConn,
-		WroteHeaders:         w.wroteHeaders,
-		GotFirstResponseByte: w.gotReply,
-	})
+	trace := &httptrace.ClientTrace{GetConn: w.getConn, GotConn: w.gotConn}
+	if policed {
+		trace.WroteHeaders, trace.GotFirstResponseByte, trace.Got1xxResponse = w.wroteHeaders, w.gotReply, w.gotInterim
+	}
+	w.ctx = httptrace.WithClientTrace(w.ctx, trace)
 	return w
 }
 
@@ -74,8 +78,8 @@ func (w *wire) context(attemptCtx context.Context) context.Context {
 // seal stops re-sends of a request with a body: without GetBody there can be
 // none. For one without a body, gotConn does it.
 func (w *wire) seal(out *http.Request) {
-	if w != nil && w.sealed && hasBody(out) {
-		out.GetBody, w.sealed = nil, false
+	if w != nil && w.policed && hasBody(out) {
+		out.GetBody, w.policed = nil, false // nothing is left to police
 	}
 }
 
@@ -89,7 +93,7 @@ func (w *wire) getConn(string) {
 func (w *wire) gotConn(info httptrace.GotConnInfo) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.awaiting && w.sealed && w.cancel != nil && (w.permits == nil || !w.permits()) {
+	if w.awaiting && w.policed && w.cancel != nil && (w.permits == nil || !w.permits()) {
 		w.vetoed = info.Conn
 		w.cancel(errResend)
 	}
@@ -113,6 +117,18 @@ func (w *wire) gotReply() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.awaiting = false
+}
+
+// gotInterim takes back gotReply, since a 1xx settles nothing. net/http leaves
+// it to this hook to end an endless run of them.
+func (w *wire) gotInterim(int, textproto.MIMEHeader) error {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.awaiting = true
+	if w.interim++; w.interim > maxInterim {
+		return errors.New("retryhttp: too many 1xx responses")
+	}
+	return nil
 }
 
 // finish hands the context over to the response's body, or explains the failure.
@@ -139,6 +155,8 @@ func (w *wire) finish(attemptCtx context.Context, resp *http.Response, err error
 	switch {
 	case w.vetoed != nil:
 		return nil, errResend
+	case !w.sought && malformed(err):
+		return nil, retry.Rejected(err)
 	case w.sought && w.conns == 0, w.conns == 1 && unprocessed(err):
 		// A dial error alone would prove nothing, but this is the whole RoundTrip.
 		return nil, retry.Mark(midExchange(err), retry.Verdict{Effect: retry.EffectNone})
@@ -163,9 +181,15 @@ func midExchange(err error) error {
 	return err
 }
 
+// malformed reports whether net/http refused to send the request. It gives that
+// only as text; should the text change, the outcome is merely unknown.
+func malformed(err error) bool {
+	return slices.ContainsFunc([]string{"net/http: invalid ", "unsupported protocol scheme ", "http: no Host in request URL"},
+		func(prefix string) bool { return strings.HasPrefix(err.Error(), prefix) })
+}
+
 // unprocessed reports whether an HTTP/2 server promised that it ignored the
-// request, by REFUSED_STREAM or GOAWAY. net/http gives that only as text; should
-// the text change, the outcome is merely unknown.
+// request, by REFUSED_STREAM or GOAWAY. That too is only text.
 func unprocessed(err error) bool {
 	_, cause, ok := strings.Cut(err.Error(), "http2: Transport: cannot retry err [")
 	return ok && (strings.Contains(cause, "; REFUSED_STREAM") || strings.Contains(cause, "graceful shutdown GOAWAY"))

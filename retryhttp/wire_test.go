@@ -132,6 +132,9 @@ func rudeServer(t *testing.T, failures int64, kind byte, code uint32) (url strin
 				write(frameHeaders, 5, stream, []byte{0x88}) // :status 200, and the end
 			case kind == frameGoAway:
 				write(frameGoAway, 0, 0, make([]byte, 8)) // no stream was processed
+			case kind == frameHeaders:
+				write(frameHeaders, 4, stream, []byte{0x08, 3, '1', '0', '3'}) // :status 103
+				fallthrough
 			default:
 				write(frameReset, 0, stream, binary.BigEndian.AppendUint32(nil, code))
 			}
@@ -167,7 +170,8 @@ func TestHTTP2ResetsCauseNoHiddenSends(t *testing.T) {
 		{frameReset, protocolError, "GET", "", "", 2, 2, false},
 		{frameReset, refusedStream, "POST", "", "payload", 0, 3, false},
 		{frameReset, refusedStream, "POST", "", "payload", 2, 2, false},
-		{frameReset, refusedStream, "POST", "", "", 0, 1, true}, // net/http does not say which reset it was
+		{frameReset, refusedStream, "POST", "", "", 0, 1, true},   // net/http does not say which reset it was
+		{frameHeaders, protocolError, "POST", "", "", 0, 1, true}, // a 1xx, and then the reset
 		{frameGoAway, 0, "POST", "", "payload", 0, 3, false},
 	}
 	for _, c := range cases {

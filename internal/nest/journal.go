@@ -12,6 +12,7 @@ type Journal struct {
 	keyExpires time.Time
 	doubts     map[string]error  // by target: the failure that left a write's outcome unknown
 	requests   map[string]string // by key: a digest of the request that carried it
+	spent      map[string]bool   // the expiring keys whose writes did or may have taken effect
 	last       error
 }
 
@@ -42,8 +43,45 @@ func (s Scope) KeyJournal(key string) *Journal {
 	return owner.lockedJournal()
 }
 
-// KeyExpires returns the earliest time at which the receiver of a write
-// beneath c forgets its key, or the zero time.
+// KeyLife returns when the receiver forgets key, by what the calls that cover it
+// know, or the zero time. Spent reports that a write under it may have taken effect.
+func (s Scope) KeyLife(key string) (expires time.Time, spent bool) {
+	for a := s.Attempt; a != nil; a = a.outer() {
+		if covers(a.call.key, key) {
+			expires = Earliest(expires, a.call.KeyExpires())
+		}
+	}
+	if expires.IsZero() {
+		return expires, false
+	}
+	j := s.KeyJournal(key)
+	if j == nil { // its call has just returned
+		return expires, false
+	}
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return expires, j.spent[key]
+}
+
+// SpendKey records that a write under key did or may have taken effect.
+func (s Scope) SpendKey(key string) {
+	j := s.KeyJournal(key)
+	if j == nil {
+		return
+	}
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if j.spent == nil {
+		j.spent = make(map[string]bool)
+	}
+	j.spent[key] = true
+}
+
+// ExpireKey records that the receiver forgets c's key at that time, or sooner.
+func (c *Call) ExpireKey(at time.Time) { c.lockedJournal().expireKey(at) }
+
+// KeyExpires returns the earliest time at which the receiver of c, or of a
+// write beneath it, forgets its key; or the zero time.
 func (c *Call) KeyExpires() time.Time {
 	c.mu.Lock()
 	j := c.journal
@@ -117,13 +155,19 @@ func (j *Journal) Last() error {
 func (j *Journal) expireKey(at time.Time) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	if j.keyExpires.IsZero() || at.Before(j.keyExpires) {
-		j.keyExpires = at
-	}
+	j.keyExpires = Earliest(j.keyExpires, at)
 }
 
 func (j *Journal) absolve() {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	j.doubts, j.keyExpires = nil, time.Time{}
+	j.doubts, j.spent, j.keyExpires = nil, nil, time.Time{}
+}
+
+// Earliest returns the earlier of two times, where zero means never.
+func Earliest(a, b time.Time) time.Time {
+	if a.IsZero() || !b.IsZero() && b.Before(a) {
+		return b
+	}
+	return a
 }

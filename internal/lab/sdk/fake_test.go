@@ -20,6 +20,7 @@ const (
 	lostReply   = -1 // it reads the request, then drops the connection
 	proxyPage   = -2 // a 503 in HTML, which the Stripe SDK retries
 	awsThrottle = -3 // a 400 with a throttling code
+	badChecksum = -4 // a 200 that the DynamoDB SDK rejects, and retries
 )
 
 // fake gives its answers in turn, and the last one from then on. Its bodies
@@ -60,6 +61,9 @@ func respond(w http.ResponseWriter, answer int) {
 		http.Error(w, "<html>down</html>", http.StatusServiceUnavailable)
 	case awsThrottle:
 		http.Error(w, `{"__type":"ThrottlingException"}`, http.StatusBadRequest)
+	case badChecksum:
+		w.Header().Set("X-Amz-Crc32", "1")
+		fmt.Fprint(w, `{}`)
 	case http.StatusOK:
 		fmt.Fprint(w, `{"id":"id-1","MessageId":"id-1"}`)
 	default:

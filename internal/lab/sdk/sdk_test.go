@@ -124,6 +124,20 @@ func TestSDKs(t *testing.T) {
 	defer wg.Wait()
 	scenario := func(name string, test func(*testing.T)) { wg.Go(func() { t.Run(name, test) }) }
 
+	scenario("DynamoDB/a success with a bad checksum is not sent again", func(t *testing.T) {
+		assert.Equal(t, 12, dynamoSDK.plain(t, badChecksum, "").requests)
+		r := dynamoSDK.ours(t, badChecksum, retry.Policy{}, atMostOnce)
+		assert.Equal(t, 1, r.requests)
+		assert.ErrorIs(t, r.err, retry.ErrUncertain)
+	})
+	scenario("SQS/throttling does not multiply", func(t *testing.T) {
+		assert.Equal(t, 4, sqsSDK.ours(t, awsThrottle, retry.Policy{MaxAttempts: 4}, idempotent).requests)
+	})
+	scenario("SQS/throttling is worth retrying after the budget is spent", func(t *testing.T) {
+		r := sqsSDK.ours(t, awsThrottle, retry.Policy{Budget: 1}, idempotent)
+		assert.Equal(t, retry.Verdict{Class: retry.ClassTransient, Effect: retry.EffectNone}, retry.Classify(r.err))
+	})
+
 	for _, s := range sdks {
 		for _, answer := range []int{s.outage, lostReply} {
 			scenario(fmt.Sprint(s.name, "/a plain loop multiplies/", answer), func(t *testing.T) {
