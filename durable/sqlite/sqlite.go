@@ -57,7 +57,8 @@ func OpenExisting(ctx context.Context, path string) (*Store, error) {
 func Migrations() []string { return sqldb.SQLite.Migrations() }
 
 // DB returns the pool, for the application's own tables and transactions. Its
-// transactions take turns with the workers', so neither starves the other.
+// transactions take turns with the workers', so neither starves the other. A
+// write outside a transaction takes no turn, and can wait seconds behind a backlog.
 func (s *Store) DB() *sql.DB { return s.db }
 
 // Close closes the pool. Stop the workers first.

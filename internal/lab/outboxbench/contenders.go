@@ -77,14 +77,22 @@ func (db *database) transact(ctx context.Context, run func(tx any)) {
 	check(tx.Commit())
 }
 
+// pollInterval is both contenders'.
+const pollInterval = 20 * time.Millisecond
+
 type noop struct{ N int }
 
 func (noop) Kind() string { return "noop" }
 
+// enqueuer adds the operation numbered n.
+type enqueuer func(tx any, n int)
+
 // contender is a queue under measurement.
 type contender struct {
 	*database
-	enqueue func(tx any, n int)
+	enqueue enqueuer                   // with the settings that are quickest for enqueueing
+	beside  enqueuer                   // through the client that runs the workers
+	apart   enqueuer                   // through another, as another process would
 	load    func(tx any, from, to int) // the quickest way to a backlog; not timed
 	start   func(work func()) (stop func())
 	idle    string // the SQL condition that every result is stored
@@ -100,18 +108,25 @@ func openOutbox(ctx context.Context, db *database) contender {
 		store, db.std = file, file.DB()
 	}
 	var work func()
-	o := must(outbox.New(store, outbox.Config{Workers: *workers}))
-	queue := must(outbox.Register(o, outbox.Action[noop]{
-		Name: "noop", KeyRetention: 24 * time.Hour,
-		Send: func(context.Context, outbox.Operation[noop]) (outbox.Receipt, error) {
-			work()
-			return outbox.Receipt{}, nil
-		},
-	}))
+	client := func() (*outbox.Outbox, enqueuer) {
+		o := must(outbox.New(store, outbox.Config{Workers: *workers, PollInterval: pollInterval}))
+		queue := must(outbox.Register(o, outbox.Action[noop]{
+			Name: "noop", KeyRetention: 24 * time.Hour,
+			Send: func(context.Context, outbox.Operation[noop]) (outbox.Receipt, error) {
+				work()
+				return outbox.Receipt{}, nil
+			},
+		}))
+		return o, func(tx any, n int) {
+			must(queue.Enqueue(ctx, tx, fmt.Sprint("account-", n%100), retry.Key(fmt.Sprint("key-", n)), noop{n}))
+		}
+	}
+	o, beside := client()
+	_, apart := client()
 
-	c := contender{database: db, outbox: o, idle: "(SELECT min(seq) FROM retry_outbox_status WHERE state = 'sending') IS NULL"}
-	c.enqueue = func(tx any, n int) {
-		must(queue.Enqueue(ctx, tx, fmt.Sprint("account-", n%100), retry.Key(fmt.Sprint("key-", n)), noop{n}))
+	c := contender{
+		database: db, outbox: o, enqueue: apart, beside: beside, apart: apart,
+		idle: "(SELECT min(seq) FROM retry_outbox_status WHERE state = 'sending') IS NULL",
 	}
 	c.load = func(tx any, from, to int) {
 		for n := from; n < to; n++ {
@@ -147,12 +162,18 @@ func newRiver[Tx any](ctx context.Context, db *database, driver riverdriver.Driv
 	client := must(river.NewClient(driver, &river.Config{
 		Logger: quiet, Workers: kinds, Queues: map[string]river.QueueConfig{river.QueueDefault: {MaxWorkers: *workers}},
 		// Its default cooldown of 100ms would cap both its rate and its promptness.
-		FetchCooldown: river.FetchCooldownMin, FetchPollInterval: 20 * time.Millisecond,
+		FetchCooldown: river.FetchCooldownMin, FetchPollInterval: pollInterval,
 	}))
+	through := func(client *river.Client[Tx]) enqueuer {
+		return func(tx any, n int) { must(client.InsertTx(ctx, tx.(Tx), noop{n}, nil)) }
+	}
 	return contender{
 		database: db,
 		idle:     "(SELECT min(priority) FROM river_job WHERE state = 'running') IS NULL",
-		enqueue:  func(tx any, n int) { must(client.InsertTx(ctx, tx.(Tx), noop{n}, nil)) },
+		// The cooldown also spaces its notifications, so the default enqueues faster.
+		enqueue: through(must(river.NewClient(driver, &river.Config{Logger: quiet}))),
+		beside:  through(client),
+		apart:   through(must(river.NewClient(driver, &river.Config{Logger: quiet, FetchCooldown: river.FetchCooldownMin}))),
 		load: func(tx any, from, to int) {
 			var jobs []river.InsertManyParams
 			for n := from; n < to; n++ {

@@ -24,7 +24,7 @@ var (
 	workers    = flag.Int("workers", 2000, "workers of each contender")
 	rounds     = flag.Int("rounds", 3, "times to repeat each measurement")
 	stores     = flag.String("stores", "sqlite,postgres", "the stores to measure")
-	measures   = flag.String("measure", "drain,enqueue,delay,backlog,list", "what to measure")
+	measures   = flag.String("measure", "drain,enqueue,delay,backlog", "what to measure; there is also list, for an operator's queries")
 	peer       = flag.Bool("river", true, "measure River too")
 	profile    = flag.String("cpuprofile", "", "write a CPU profile to this file")
 )
@@ -49,7 +49,8 @@ func main() {
 				compare(ctx, store, "enqueue, 1 a transaction, per s", func(c contender) float64 { return enqueueRate(ctx, c, *operations/10, 1) })
 				compare(ctx, store, "enqueue, 100 a transaction, per s", func(c contender) float64 { return enqueueRate(ctx, c, *operations/5, 100) })
 			case "delay":
-				compare(ctx, store, "commit to send, median ms", func(c contender) float64 { return delay(ctx, c) })
+				compare(ctx, store, "commit to send, median ms", func(c contender) float64 { return delay(ctx, c, c.beside) })
+				compare(ctx, store, "the same, from another client", func(c contender) float64 { return delay(ctx, c, c.apart) })
 			case "backlog":
 				backlog(ctx, store)
 			case "list":

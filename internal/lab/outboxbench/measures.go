@@ -56,14 +56,14 @@ func enqueueRate(ctx context.Context, c contender, n, perTx int) float64 {
 	return float64(n) / time.Since(began).Seconds()
 }
 
-// delay times the way from a commit to the send, on idle workers in the same process.
-func delay(ctx context.Context, c contender) float64 {
+// delay times the way from a commit to the send, on idle workers.
+func delay(ctx context.Context, c contender, enqueue enqueuer) float64 {
 	sent := make(chan time.Time, 1)
 	defer c.start(func() { sent <- time.Now() })()
 	var delays sample
 	for n := range 100 {
-		time.Sleep(time.Duration(20+n%17) * time.Millisecond) // out of step with any poll
-		c.transact(ctx, func(tx any) { c.enqueue(tx, n) })
+		time.Sleep(time.Duration(20+n*7%20) * time.Millisecond) // evenly over a poll's cycle
+		c.transact(ctx, func(tx any) { enqueue(tx, n) })
 		committed := time.Now()
 		delays = append(delays, (<-sent).Sub(committed).Seconds()*1000)
 	}
