@@ -75,7 +75,8 @@ func (l *ledger) relay(t *testing.T, config *pgconn.Config) (address string) {
 			if err != nil {
 				return
 			}
-			server, err := net.Dial(pgconn.NetworkAddress(config.Host, config.Port))
+			network, address := pgconn.NetworkAddress(config.Host, config.Port)
+			server, err := net.Dial(network, address)
 			if !assert.NoError(t, err) {
 				_ = client.Close()
 				continue

@@ -53,7 +53,8 @@ func newRelay(t *testing.T, source string) *relay {
 			if err != nil {
 				return
 			}
-			server, err := net.Dial(pgconn.NetworkAddress(config.Host, config.Port))
+			network, address := pgconn.NetworkAddress(config.Host, config.Port)
+			server, err := net.Dial(network, address)
 			if !assert.NoError(t, err) {
 				return
 			}
