@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/retry/retry/durable/console"
-	"github.com/retry/retry/durable/internal/scene"
+	"github.com/retry/retry/durable/internal/scenetest"
 	"github.com/retry/retry/durable/internal/storetest"
 	"github.com/retry/retry/durable/outbox"
 )
@@ -23,7 +23,7 @@ func BenchmarkStored(b *testing.B) {
 		for _, n := range []int{10_000, 1_000_000} {
 			b.Run(fmt.Sprintf("%s/%d", store.name, n), func(b *testing.B) {
 				backend := store.open(b)
-				scene.Fill(b, backend, n, 10)
+				scenetest.Fill(b, backend, n, 10)
 				benchmarkStored(b, backend, n)
 			})
 		}

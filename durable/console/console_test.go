@@ -16,7 +16,7 @@ import (
 
 	"github.com/retry/retry"
 	"github.com/retry/retry/durable/console"
-	"github.com/retry/retry/durable/internal/scene"
+	"github.com/retry/retry/durable/internal/scenetest"
 	"github.com/retry/retry/durable/internal/storetest"
 	"github.com/retry/retry/durable/outbox"
 )
@@ -24,7 +24,7 @@ import (
 func TestNewNeedsAnOutboxAndAHook(t *testing.T) {
 	_, err := console.New(nil, as(onCall), console.Config{})
 	assert.ErrorIs(t, err, retry.ErrInvalid)
-	_, err = console.New(scene.New(t, storetest.SQLite(t)).Operators, nil, console.Config{})
+	_, err = console.New(scenetest.New(t, storetest.SQLite(t)).Operators, nil, console.Config{})
 	assert.ErrorIs(t, err, retry.ErrInvalid)
 }
 
@@ -35,7 +35,7 @@ func TestTheHookCanRefuse(t *testing.T) {
 		"Operator.Accounts":      as(console.Operator{Name: "on-call"}),
 	} {
 		s := newSite(t, storetest.SQLite(t), authorize)
-		r := s.Add("acme", "lost", scene.ErrLost)
+		r := s.Add("acme", "lost", scenetest.ErrLost)
 		for _, p := range []page{s.get(""), s.open(r), s.get("?find=" + string(r.ID)), s.serve(choose(r, "happened"))} {
 			assert.Equal(t, http.StatusForbidden, p.status)
 			assert.NotContains(t, p.html, "acme")
@@ -50,7 +50,7 @@ func TestAnOperatorSeesOnlyTheirAccounts(t *testing.T) {
 	storetest.Both(t, func(t *testing.T, b storetest.Backend) {
 		s := newSite(t, b, as(console.Operator{Name: "on-call", Accounts: outbox.Accounts("acme")}))
 		s.Add("acme", "ours", nil)
-		theirs := s.Add("globex", "theirs", scene.ErrLost)
+		theirs := s.Add("globex", "theirs", scenetest.ErrLost)
 
 		assert.Equal(t, []string{"ours"}, s.get("").keys())
 		assert.Contains(t, s.get("").text(), "uncertain 0")
@@ -69,7 +69,7 @@ func TestAnOperatorSeesOnlyTheirAccounts(t *testing.T) {
 
 func TestReadOnly(t *testing.T) {
 	s := newSite(t, storetest.SQLite(t), as(console.Operator{Name: "support", Accounts: outbox.AllAccounts(), ReadOnly: true}))
-	r := s.Add("acme", "lost", scene.ErrLost)
+	r := s.Add("acme", "lost", scenetest.ErrLost)
 	assert.Equal(t, "No. It may have happened.", s.open(r).heading())
 	assert.Empty(t, s.open(r).choices())
 	assert.Equal(t, http.StatusForbidden, s.serve(choose(r, "happened")).status)
@@ -78,7 +78,7 @@ func TestReadOnly(t *testing.T) {
 
 func TestOnlyOurOwnPostsChangeAnything(t *testing.T) {
 	s := newSite(t, storetest.SQLite(t), as(onCall))
-	r := s.Add("acme", "lost", scene.ErrLost)
+	r := s.Add("acme", "lost", scenetest.ErrLost)
 	for _, header := range [][2]string{
 		{"Sec-Fetch-Site", "cross-site"}, {"Sec-Fetch-Site", "same-site"}, {"Origin", "https://other.example"}, {"Origin", "null"},
 	} {
@@ -101,7 +101,7 @@ func TestStoredTextStaysText(t *testing.T) {
 	const markup, shown = "<u>\"x\"</u>\u202e\x1b", `<u>"x"</u>\u202e\u001b`
 	s := newSite(t, storetest.SQLite(t), as(console.Operator{Name: markup, Accounts: outbox.AllAccounts()}))
 	s.Title = markup
-	r := s.Add(markup, "<u>key</u>", fmt.Errorf("<u>postgres://app:hunter2@db/app: %w", scene.ErrLost))
+	r := s.Add(markup, "<u>key</u>", fmt.Errorf("<u>postgres://app:hunter2@db/app: %w", scenetest.ErrLost))
 	refused := s.serve(choose(r, "", "why", markup, "reference", markup))
 	changed := s.get(s.serve(choose(r, "happened", "why", markup, "reference", markup)).header.Get("Location"))
 	q := url.QueryEscape(markup)
@@ -128,7 +128,7 @@ func TestItMountsAnywhere(t *testing.T) {
 	defer server.Close()
 
 	for _, path := range []string{"/exact", "/a/b/", "/stripped/"} {
-		r := s.Add("acme", retry.Key(path), scene.ErrLost)
+		r := s.Add("acme", retry.Key(path), scenetest.ErrLost)
 		response, err := server.Client().Post(server.URL+path+"?id="+string(r.ID), "application/x-www-form-urlencoded", choose(r, "happened").Body)
 		require.NoError(t, err)
 		body, err := io.ReadAll(response.Body)
@@ -136,7 +136,7 @@ func TestItMountsAnywhere(t *testing.T) {
 		assert.Equal(t, path, response.Request.URL.Path)
 		assert.Equal(t, "No. It has already happened.", page{html: string(body)}.heading())
 	}
-	for _, p := range []page{s.get(""), s.open(s.Add("acme", "lost", scene.ErrLost))} {
+	for _, p := range []page{s.get(""), s.open(s.Add("acme", "lost", scenetest.ErrLost))} {
 		for _, link := range p.all(` (?:href|action|src)="(.*?)"`) {
 			assert.Regexp(t, `^([?#]|data:)`, link)
 		}
@@ -145,7 +145,7 @@ func TestItMountsAnywhere(t *testing.T) {
 
 func TestADatabaseFailureGoesToTheLog(t *testing.T) {
 	s := newSite(t, storetest.SQLite(t), as(onCall))
-	r := s.Add("acme", "lost", scene.ErrLost)
+	r := s.Add("acme", "lost", scenetest.ErrLost)
 	s.Exec("DROP TABLE retry_outbox_status")
 	for _, p := range []page{s.get(""), s.open(r), s.get("?find=" + string(r.ID)), s.serve(choose(r, "happened"))} {
 		assert.Equal(t, http.StatusInternalServerError, p.status)

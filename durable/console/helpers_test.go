@@ -17,7 +17,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/retry/retry/durable/console"
-	"github.com/retry/retry/durable/internal/scene"
+	"github.com/retry/retry/durable/internal/scenetest"
 	"github.com/retry/retry/durable/internal/storetest"
 	"github.com/retry/retry/durable/outbox"
 )
@@ -32,7 +32,7 @@ func as(operator console.Operator) console.Authorize {
 
 // site is a console on a scene.
 type site struct {
-	*scene.Scene
+	*scenetest.Scene
 	t       *testing.T
 	handler http.Handler
 	log     bytes.Buffer
@@ -40,7 +40,7 @@ type site struct {
 
 func newSite(t *testing.T, b storetest.Backend, authorize console.Authorize) *site {
 	t.Helper()
-	s := &site{Scene: scene.New(t, b), t: t}
+	s := &site{Scene: scenetest.New(t, b), t: t}
 	var err error
 	s.handler, err = console.New(s.Operators, authorize, console.Config{Logger: slog.New(slog.NewTextHandler(&s.log, nil))})
 	require.NoError(t, err)

@@ -11,7 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/retry/retry/durable/internal/scene"
+	"github.com/retry/retry/durable/internal/scenetest"
 	"github.com/retry/retry/durable/internal/storetest"
 )
 
@@ -24,9 +24,9 @@ func TestListPutsWhatNeedsAPersonFirst(t *testing.T) {
 		assert.Equal(t, "Nothing needs a person", s.get("").heading())
 
 		s.Ago(50*time.Hour + time.Minute)
-		s.Add("globex", "denied", scene.ErrDenied)
+		s.Add("globex", "denied", scenetest.ErrDenied)
 		s.Ago(26*time.Hour + time.Minute)
-		s.Add("acme", "lost", scene.ErrLost)
+		s.Add("acme", "lost", scenetest.ErrLost)
 		p := s.get("")
 		assert.Equal(t, []string{"lost", "denied", "waiting", "done"}, p.keys())
 		for _, text := range []string{
@@ -59,7 +59,7 @@ func TestListPutsWhatNeedsAPersonFirst(t *testing.T) {
 func TestPagesKeepTheFilter(t *testing.T) {
 	storetest.Both(t, func(t *testing.T, b storetest.Backend) {
 		s := newSite(t, b, as(onCall))
-		scene.Fill(t, b, 2000, 60)
+		scenetest.Fill(t, b, 2000, 60)
 		var keys []string
 		var last page
 		for next := []string{"?state=pending"}; len(next) > 0; next = last.all(`href="([^"]*)" rel="next"`) {
@@ -76,7 +76,7 @@ func TestPagesKeepTheFilter(t *testing.T) {
 
 func TestFind(t *testing.T) {
 	s := newSite(t, storetest.SQLite(t), as(onCall))
-	id := string(s.Add("acme", "a&b", scene.ErrLost).ID)
+	id := string(s.Add("acme", "a&b", scenetest.ErrLost).ID)
 	for _, query := range []string{
 		"?find=" + id,
 		"?find=" + url.QueryEscape("\u00a0"+strings.ToUpper(id)+"\r\n") + "&account=globex&action=refund",

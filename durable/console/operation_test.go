@@ -12,14 +12,14 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/retry/retry"
-	"github.com/retry/retry/durable/internal/scene"
+	"github.com/retry/retry/durable/internal/scenetest"
 	"github.com/retry/retry/durable/internal/storetest"
 	"github.com/retry/retry/durable/outbox"
 )
 
 func TestPageGivesTheAnswerAndThenTheEvidence(t *testing.T) {
 	s := newSite(t, storetest.SQLite(t), as(onCall))
-	lost := s.Add("acme", "lost", scene.ErrThrottled, scene.ErrLost)
+	lost := s.Add("acme", "lost", scenetest.ErrThrottled, scenetest.ErrLost)
 	rest := s.open(lost).text()
 	for _, next := range []string{
 		"Is another click safe?", "No. It may have happened.", "Still unknown Whether any attempt took effect",
@@ -31,7 +31,7 @@ func TestPageGivesTheAnswerAndThenTheEvidence(t *testing.T) {
 		require.True(t, found, "%q is missing, or out of order", next)
 	}
 
-	failed := s.open(s.Add("acme", "failed", scene.ErrInvalid))
+	failed := s.open(s.Add("acme", "failed", scenetest.ErrInvalid))
 	assert.Equal(t, "Yes. It did not happen, and it will not.", failed.heading())
 	assert.NotContains(t, failed.html, "<form")
 	assert.Equal(t, []string{"cancel"}, s.open(s.Add("acme", "waiting")).choices())
@@ -46,12 +46,12 @@ func TestActions(t *testing.T) {
 			sends          int // when a worker next comes to it
 			end            outbox.State
 		}{
-			{scene.ErrLost, "happened", "marked it as happened", 0, outbox.Succeeded},
-			{scene.ErrLost, "not-happened", "marked it as not happened", 1, outbox.Succeeded},
-			{scene.ErrLost, "resume", "resumed it", 0, outbox.Uncertain},
-			{scene.ErrLost, "cancel", "cancelled it", 0, outbox.Uncertain},
-			{scene.ErrDenied, "resume", "resumed it", 1, outbox.Succeeded},
-			{scene.ErrThrottled, "cancel", "cancelled it", 0, outbox.Cancelled},
+			{scenetest.ErrLost, "happened", "marked it as happened", 0, outbox.Succeeded},
+			{scenetest.ErrLost, "not-happened", "marked it as not happened", 1, outbox.Succeeded},
+			{scenetest.ErrLost, "resume", "resumed it", 0, outbox.Uncertain},
+			{scenetest.ErrLost, "cancel", "cancelled it", 0, outbox.Uncertain},
+			{scenetest.ErrDenied, "resume", "resumed it", 1, outbox.Succeeded},
+			{scenetest.ErrThrottled, "cancel", "cancelled it", 0, outbox.Cancelled},
 		}
 		var records []outbox.Record // all made long ago, so that no attempt is in flight
 		for i, c := range cases {
@@ -77,7 +77,7 @@ func TestActions(t *testing.T) {
 func TestOfManyPostsOfOneFormOneCounts(t *testing.T) {
 	storetest.Both(t, func(t *testing.T, b storetest.Backend) {
 		s := newSite(t, b, as(onCall))
-		r := s.Add("acme", "lost", scene.ErrLost)
+		r := s.Add("acme", "lost", scenetest.ErrLost)
 		pages := make([]page, 8)
 		var posts sync.WaitGroup
 		for i := range pages {
@@ -102,7 +102,7 @@ func TestRefusedFormsChangeNothing(t *testing.T) {
 	s := newSite(t, storetest.SQLite(t), as(onCall))
 	done := s.Add("acme", "done", nil)
 	s.Ago(-time.Hour) // the next attempt stays in flight
-	r := s.Add("acme", "lost", scene.ErrLost)
+	r := s.Add("acme", "lost", scenetest.ErrLost)
 	for _, c := range []struct {
 		request *http.Request
 		status  int

@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/retry/retry"
-	"github.com/retry/retry/durable/internal/scene"
+	"github.com/retry/retry/durable/internal/scenetest"
 	"github.com/retry/retry/durable/outbox"
 )
 
@@ -23,12 +23,12 @@ func TestChanges(t *testing.T) {
 			state   outbox.State
 			sends   int // when a worker next comes to it
 		}{
-			{"resolve --happened --reference post-9", scene.ErrLost, outbox.Succeeded, 0},
-			{"resolve --not-happened", scene.ErrLost, outbox.Pending, 1},
-			{"resume", scene.ErrLost, outbox.Pending, 0},
-			{"resume", scene.ErrDenied, outbox.Pending, 1},
-			{"cancel", scene.ErrLost, outbox.Uncertain, 0},
-			{"cancel", scene.ErrThrottled, outbox.Cancelled, 0},
+			{"resolve --happened --reference post-9", scenetest.ErrLost, outbox.Succeeded, 0},
+			{"resolve --not-happened", scenetest.ErrLost, outbox.Pending, 1},
+			{"resume", scenetest.ErrLost, outbox.Pending, 0},
+			{"resume", scenetest.ErrDenied, outbox.Pending, 1},
+			{"cancel", scenetest.ErrLost, outbox.Uncertain, 0},
+			{"cancel", scenetest.ErrThrottled, outbox.Cancelled, 0},
 		}
 		var records []outbox.Record // all made long ago, so that no attempt is in flight
 		for i, c := range cases {
@@ -53,7 +53,7 @@ func TestRefusalsChangeNothing(t *testing.T) {
 	d := atSQLite(t)
 	done := d.Add("acme", "done", nil)
 	d.Ago(-time.Hour) // the next attempt stays in flight
-	r := d.Add("acme", "lost", scene.ErrLost)
+	r := d.Add("acme", "lost", scenetest.ErrLost)
 
 	d.change("resolve", r).fails(2, "either --happened or --not-happened")
 	d.change("resolve --happened=false", r).fails(2, "either --happened or --not-happened")

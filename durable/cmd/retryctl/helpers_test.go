@@ -11,7 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.uber.org/goleak"
 
-	"github.com/retry/retry/durable/internal/scene"
+	"github.com/retry/retry/durable/internal/scenetest"
 	"github.com/retry/retry/durable/internal/storetest"
 	"github.com/retry/retry/durable/outbox"
 )
@@ -66,16 +66,16 @@ func (r result) column(n int) (cells []string) {
 
 // desk is an operator at a scene.
 type desk struct {
-	*scene.Scene
+	*scenetest.Scene
 	t *testing.T
 }
 
 func atBoth(t *testing.T, test func(*testing.T, desk)) {
 	t.Helper()
-	storetest.Both(t, func(t *testing.T, b storetest.Backend) { test(t, desk{scene.New(t, b), t}) })
+	storetest.Both(t, func(t *testing.T, b storetest.Backend) { test(t, desk{scenetest.New(t, b), t}) })
 }
 
-func atSQLite(t *testing.T) desk { return desk{scene.New(t, storetest.SQLite(t)), t} }
+func atSQLite(t *testing.T) desk { return desk{scenetest.New(t, storetest.SQLite(t)), t} }
 
 // run takes a command line that splits at its spaces, and more that does not.
 func (d desk) run(line string, more ...string) result {

@@ -11,7 +11,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"github.com/retry/retry/durable/internal/scene"
+	"github.com/retry/retry/durable/internal/scenetest"
 )
 
 const keyColumn = 7
@@ -23,10 +23,10 @@ func TestList(t *testing.T) {
 		assert.JSONEq(t, `{"operations": [], "next": null}`, d.run("list --json").ok())
 
 		d.Add("acme", "done", nil)
-		d.Add("a,b", "denied", scene.ErrDenied)
+		d.Add("a,b", "denied", scenetest.ErrDenied)
 		d.change("cancel", d.Add("acme", "stopped")).ok()
 		d.Ago(26*time.Hour + time.Minute)
-		lost := d.Add("globex", "lost", scene.ErrLost)
+		lost := d.Add("globex", "lost", scenetest.ErrLost)
 
 		assert.Equal(t, "ID                                    STATE      REASON  AGE   ATTEMPTS  ACCOUNT  ACTION   KEY\n"+
 			string(lost.ID)+"  uncertain  unsafe  1d2h  1         globex   publish  lost\n", d.run("list --state uncertain").ok())
@@ -52,7 +52,7 @@ func TestList(t *testing.T) {
 
 func TestPaging(t *testing.T) {
 	d := atSQLite(t)
-	scene.Fill(t, d.Backend, 5, 0)
+	scenetest.Fill(t, d.Backend, 5, 0)
 	next := d.run("list --limit 3 --json").json()["next"].(string)
 	first, rest := d.run("list --limit 3"), d.run("list --limit 3 --after", next)
 	assert.Equal(t, "There are more: add --after "+next+", or --all.\n", first.stderr)
@@ -64,7 +64,7 @@ func TestPaging(t *testing.T) {
 
 func TestShow(t *testing.T) {
 	atBoth(t, func(t *testing.T, d desk) {
-		r := d.Add("acme", "lost", scene.ErrLost)
+		r := d.Add("acme", "lost", scenetest.ErrLost)
 		shown := d.run("show", " "+strings.ToUpper(string(r.ID))+"\r").ok()
 		assert.True(t, strings.HasPrefix(shown, "Is another click safe? No. It may have happened.\n"), shown)
 		for _, text := range []string{
@@ -102,7 +102,7 @@ func TestJSONIsStable(t *testing.T) {
 
 func TestADamagedRecordStillShows(t *testing.T) {
 	d := atSQLite(t)
-	r := d.Add("acme", "lost", scene.ErrLost)
+	r := d.Add("acme", "lost", scenetest.ErrLost)
 	d.Exec("UPDATE retry_outbox SET payload = $1", []byte("{\x1b\xff"))
 	d.Exec("UPDATE retry_outbox_status SET ledger = 'x'")
 	d.Exec("UPDATE retry_outbox_history SET entries = 'x'")
@@ -116,7 +116,7 @@ func TestStoredTextCannotSteerTheTerminal(t *testing.T) {
 	const text = "a\x1b[2J\r\n\t\x7f\u009b\u202e\u2066z"
 	d := atSQLite(t)
 	d.Title = text
-	r := d.Add(text, "lost", fmt.Errorf("%s https://app:hunter2@cms/: %w", text, scene.ErrLost))
+	r := d.Add(text, "lost", fmt.Errorf("%s https://app:hunter2@cms/: %w", text, scenetest.ErrLost))
 	d.receive(text, "key", 200, text)
 	for _, output := range []string{
 		d.run("list").ok(), d.run("list --json").ok(), d.run("show", string(r.ID)).ok(),

@@ -11,15 +11,15 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/retry/retry/durable/internal/scene"
+	"github.com/retry/retry/durable/internal/scenetest"
 )
 
 func TestPruneTakesOnlyWhatSettledLongAgo(t *testing.T) {
 	atBoth(t, func(t *testing.T, d desk) {
 		d.Add("acme", "old", nil)
-		d.Add("acme", "lost", scene.ErrLost)
+		d.Add("acme", "lost", scenetest.ErrLost)
 		d.Ago(29 * day)
-		d.Add("acme", "recent", scene.ErrInvalid)
+		d.Add("acme", "recent", scenetest.ErrInvalid)
 
 		d.run("prune --older-than 6m").fails(2, "minutes or months")
 		assert.Equal(t, "Deleted 1 of the operations that settled more than 30d ago.\n", d.run("prune --older-than", "30 days").ok())

@@ -16,7 +16,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/retry/retry/durable/internal/scene"
+	"github.com/retry/retry/durable/internal/scenetest"
 	"github.com/retry/retry/durable/outbox"
 )
 
@@ -63,8 +63,8 @@ func happened(r outbox.Record) string {
 
 func TestServe(t *testing.T) {
 	atBoth(t, func(t *testing.T, d desk) {
-		r := d.Add("acme", "ours", scene.ErrLost)
-		d.Add("globex", "theirs", scene.ErrLost)
+		r := d.Add("acme", "ours", scenetest.ErrLost)
+		d.Add("globex", "theirs", scenetest.ErrLost)
 
 		status, _ := fetch(t, d.serve("--read-only", "--json")+"?id="+string(r.ID), "", happened(r))
 		assert.Equal(t, http.StatusForbidden, status)
@@ -83,7 +83,7 @@ func TestServe(t *testing.T) {
 
 func TestServeAnswersOnlyToItsOwnNames(t *testing.T) {
 	d := atSQLite(t)
-	r := d.Add("acme", "lost", scene.ErrLost)
+	r := d.Add("acme", "lost", scenetest.ErrLost)
 	url := d.serve("--allow-host", "Ops.example:443")
 	for _, host := range []string{"localhost:9000", "LOCALHOST.", "127.0.0.1", "[::1]:8470", "ops.example"} {
 		status, _ := fetch(t, url, host, "")

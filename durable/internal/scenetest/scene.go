@@ -1,6 +1,6 @@
-// Package scene gives the tests of the operator's tools a store with operations
+// Package scenetest gives the tests of the operator's tools a store with operations
 // in chosen states, which it reaches by running the real outbox.
-package scene
+package scenetest
 
 import (
 	"context"
