@@ -35,6 +35,7 @@ type row struct {
 	State                     outbox.State
 	Key, Account, Action      string
 	Link, Why, Error, Age, At string
+	Overdue                   string
 	Attempts                  int
 }
 
@@ -124,24 +125,24 @@ func (p *listPage) summarize(counts []outbox.Count, chosen []outbox.State) {
 }
 
 func rowFor(r outbox.Record, now time.Time) row {
-	why := r.Reason.Explain()
-	if r.State.Final() && r.State != outbox.Succeeded && r.Effect != retry.EffectNone {
-		why += ", but word from the receiver says otherwise"
-	}
 	return row{
 		State: r.State, Key: string(r.Key), Account: r.Account, Action: r.Action, Attempts: r.Attempts,
-		Link: link("id", string(r.ID)), Why: why, Error: wording.HidePasswords(r.LastError),
+		Link: link("id", string(r.ID)), Why: wording.Why(r), Overdue: wording.Overdue(r, now), Error: wording.HidePasswords(r.LastError),
 		Age: wording.Span(now.Sub(r.CreatedAt).Truncate(time.Second)), At: wording.Time(r.CreatedAt),
 	}
 }
 
 // find goes to the operation that has this ID or, in an account and action, this key.
 func (v *visit) find(text string) {
-	ids := []retry.Key{retry.Key(text)}
-	alert := "No operation that you may see has that ID. To find one by its key, give its account and action too. "
+	var ids []retry.Key
+	alert := "That is not an operation's ID. To find one by its key, give its account and action too."
+	if id, ok := wording.ID(text); ok {
+		ids = append(ids, id)
+		alert = "No operation that you may see has that ID. To find one by its key, give its account and action too. " + mayBePruned
+	}
 	if account, action := v.param("account"), v.param("action"); account != "" && action != "" {
 		ids = append(ids, outbox.ID(account, action, retry.Key(text)))
-		alert = "No operation that you may see has that ID, or that key in this account and action. "
+		alert = "No operation that you may see has that ID, or that key in this account and action; letter case counts. " + mayBePruned
 	}
 	for _, id := range ids {
 		switch r, err := v.box.Inspect(v.r.Context(), v.operator.Accounts, id); {
@@ -153,5 +154,5 @@ func (v *visit) find(text string) {
 			return
 		}
 	}
-	v.list(http.StatusNotFound, alert+mayBePruned)
+	v.list(http.StatusNotFound, alert)
 }

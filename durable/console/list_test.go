@@ -13,6 +13,7 @@ import (
 
 	"github.com/retry/retry/durable/internal/scenetest"
 	"github.com/retry/retry/durable/internal/storetest"
+	"github.com/retry/retry/durable/outbox"
 )
 
 func TestListPutsWhatNeedsAPersonFirst(t *testing.T) {
@@ -33,9 +34,12 @@ func TestListPutsWhatNeedsAPersonFirst(t *testing.T) {
 			"2 operations need a person The oldest was enqueued 2d2h ago.",
 			"uncertain 1 oldest 1d2h blocked 1 oldest 2d2h sending 0",
 			"the receiver refused the credentials bad token",
+			"the application enqueued it Overdue by",
 		} {
 			assert.Contains(t, p.text(), text)
 		}
+		assert.Equal(t, 1, strings.Count(p.text(), "Overdue"), "only what waits for a worker")
+		assert.Contains(t, s.get("?account=Acme").text(), "must match exactly")
 
 		for query, want := range map[string][]string{
 			"?state=UNCERTAIN":                 {"lost"},
@@ -80,16 +84,18 @@ func TestFind(t *testing.T) {
 	for _, query := range []string{
 		"?find=" + id,
 		"?find=" + url.QueryEscape("\u00a0"+strings.ToUpper(id)+"\r\n") + "&account=globex&action=refund",
+		"?find=%22" + id + "%22",
 		"?find=a%26b&account=acme&action=publish",
 	} {
 		p := s.get(query)
 		assert.Equal(t, http.StatusSeeOther, p.status, query)
 		assert.Equal(t, "?id="+id, p.header.Get("Location"))
 	}
+	assert.Contains(t, s.get("?find=a%26b").text(), "That is not an operation's ID. To find one by its key")
 	for query, want := range map[string]string{
-		"?find=a%26b":                            "give its account and action too",
-		"?find=a%26b&account=acme&action=refund": "or that key in this account and action",
-		"?id=%00":                                "There is no such operation",
+		"?find=" + string(outbox.ID("acme", "publish", "absent")): "give its account and action too",
+		"?find=a%26b&account=acme&action=refund":                  "or that key in this account and action",
+		"?id=%00":                                                 "There is no such operation",
 	} {
 		p := s.get(query)
 		assert.Equal(t, http.StatusNotFound, p.status, query)

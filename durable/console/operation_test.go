@@ -74,6 +74,24 @@ func TestActions(t *testing.T) {
 	})
 }
 
+func TestAnAttemptThatOutlivesItsResolutionTakesBackTheYes(t *testing.T) {
+	storetest.Both(t, func(t *testing.T, b storetest.Backend) {
+		s := newSite(t, b, as(onCall))
+		r := s.Add("acme", "slow")
+		var between page
+		s.During = func() {
+			s.serve(choose(s.Get(r), "cancel"))
+			s.serve(choose(s.Get(r), "not-happened"))
+			between = s.open(r)
+		}
+		require.Equal(t, outbox.Cancelled, s.Step(r, scenetest.ErrLost).State)
+
+		assert.Equal(t, "Yes. It did not happen, and it will not.", between.heading())
+		assert.Contains(t, between.text(), "rests on the word of on-call")
+		assert.Equal(t, "No. It may have happened.", s.open(r).heading())
+	})
+}
+
 func TestOfManyPostsOfOneFormOneCounts(t *testing.T) {
 	storetest.Both(t, func(t *testing.T, b storetest.Backend) {
 		s := newSite(t, b, as(onCall))

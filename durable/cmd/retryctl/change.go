@@ -60,7 +60,7 @@ func (f verdictFlags) effect() retry.Effect {
 
 // operationChange is what resolve, resume and cancel share.
 type operationChange struct {
-	ID pasted `arg:"" help:"The operation's ID."`
+	ID operationID `arg:"" help:"The operation's ID."`
 	changeFlags
 }
 
@@ -74,7 +74,7 @@ func (c *operationChange) apply(ctx context.Context, s *session, change func(*ou
 	if err != nil {
 		return err
 	}
-	r, err := box.Inspect(ctx, outbox.AllAccounts(), c.ID.key())
+	r, err := box.Inspect(ctx, outbox.AllAccounts(), retry.Key(c.ID))
 	if err != nil {
 		return err
 	}

@@ -61,7 +61,7 @@ func TestRefusalsChangeNothing(t *testing.T) {
 	d.change("resolve --not-happened --reference x", r).fails(2, "only with --happened")
 	d.change("resolve --happened", r, "--why", " ").fails(2, "retryctl: --why is empty")
 	d.run("resolve --happened --why checked", string(r.ID)).fails(2, "--revision")
-	d.change("cancel", outbox.Record{ID: "nothing", Revision: 1}).fails(3, "no such operation")
+	d.change("cancel", outbox.Record{ID: outbox.ID("acme", "publish", "absent"), Revision: 1}).fails(3, "no such operation")
 	d.change("resume", done).fails(5, "cannot resume an operation that is succeeded")
 	d.change("resolve --not-happened", r).fails(5, "An attempt may still arrive")
 	assert.Equal(t, r, d.Get(r))
@@ -85,14 +85,19 @@ func TestUsage(t *testing.T) {
 	assert.Contains(t, d.change("cancel", r, "--help").ok(), "Usage")
 	assert.Equal(t, r, d.Get(r), "asking for help runs nothing")
 	for line, message := range map[string]string{
-		"lsit":               `did you mean "list"`,
-		"list --state stuck": `there is no state "stuck"`,
-		"list --limit 0":     "want 1 to 1000",
-		"list --limit 1001":  "want 1 to 1000",
-		"list --after 7":     "--after is not the cursor of a page",
-		"show":               "give either an ID",
-		"show --key k":       "--account",
-		"prune":              "--older-than",
+		"lsit":                                `did you mean "list"`,
+		"list --state stuck":                  `there is no state "stuck"`,
+		"list --limit 0":                      "want 1 to 1000",
+		"list --limit 1001":                   "want 1 to 1000",
+		"list --account=":                     "--account is empty",
+		"counts --account=":                   "--account is empty",
+		"serve --listen 0 --account=":         "--account is empty",
+		"inbox list --limit 0":                "want 1 to 1000",
+		"inbox show --account acme -- \u200b": "visible ASCII",
+		"list --after 7":                      "--after is not the cursor of a page",
+		"show":                                "give either an ID",
+		"show --key k":                        "--account",
+		"prune":                               "--older-than",
 	} {
 		d.run(line).fails(2, message)
 	}

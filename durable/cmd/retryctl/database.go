@@ -57,7 +57,7 @@ func (s *session) inbox(ctx context.Context) (*inbox.Inbox, error) {
 var (
 	postgresURL      = regexp.MustCompile(`(?i)^postgres(ql)?://`)
 	postgresKeywords = regexp.MustCompile(`(?s)^(\w+\s*=.*\s)?(host|dbname|user|password|service)\s*=`)
-	otherURL         = regexp.MustCompile(`^\w{2,}:|://`) // one letter is a Windows drive
+	otherURL         = regexp.MustCompile(`^\w{2,}:|://|^:memory:`) // one letter is a Windows drive
 )
 
 // open opens the database of --db until the session closes.

@@ -21,13 +21,14 @@ import (
 func TestAMistypedPathCreatesNothing(t *testing.T) {
 	dir := t.TempDir()
 	t.Chdir(dir)
+	const id = "38b99e01-5fbf-8751-ba87-3565fb6e03eb"
 	for _, command := range []string{
-		"list", "counts", "show x", "cancel x --revision 1 --why x", "prune --older-than 1d", "migrate", "serve --listen 0",
+		"list", "counts", "show " + id, "cancel --revision 1 --why x " + id, "prune --older-than 1d", "migrate", "serve --listen 0",
 		"inbox list", "inbox show x --account x", "inbox resolve x --account x --happened --revision 1 --why x", "inbox prune --older-than 1d",
 	} {
 		retryctl(t, append(strings.Fields(command), "--db", "ap.db")...).fails(1, "there is no file")
 	}
-	for _, source := range []string{"sqlite://app.db", "file:app.db", "postgres:/app", "mysql://db/app", `"postgres://db/app"`} {
+	for _, source := range []string{"sqlite://app.db", "file:app.db", ":memory:", "postgres:/app", "mysql://db/app", `"postgres://db/app"`} {
 		retryctl(t, "migrate", "--create", "--db", source).fails(2, "plain path")
 	}
 	retryctl(t, "list").fails(2, "RETRYCTL_DB")

@@ -42,16 +42,16 @@ func (c *inboxListCommand) Run(ctx context.Context, s *session) error {
 	if err != nil {
 		return err
 	}
-	return c.each(s, func(after string) (string, error) {
+	return c.each(s, func(after string, first bool) (string, error) {
 		page, err := box.List(ctx, inbox.Filter{States: states, Account: account, Limit: c.Limit, After: after})
 		switch {
 		case err != nil:
 			return "", err
 		case s.json:
 			return page.Next, s.out.json(keyPageJSON{each(page.Records, keyOf), orNull(page.Next)})
-		case after != c.After: // the heading is out already
+		case !first: // the heading is out already
 		case len(page.Records) == 0:
-			s.note("No key matches.")
+			s.noMatch("key", account != "")
 		default:
 			s.out.row("KEY", "STATE", "AGE", "ACCOUNT", "ACTION")
 		}
@@ -119,8 +119,8 @@ func (p *printer) key(r inbox.Record, now time.Time) {
 		p.row("  "+wording.Time(e.At), e.State, who, wording.HidePasswords(e.Why))
 	}
 	if r.State == inbox.Uncertain {
-		const command = "  retryctl inbox resolve --%s --revision %d --why REASON --account=%s -- %s"
-		p.heading("Actions")
+		const command = "  retryctl inbox resolve --%s --revision %d --why '' --account=%s -- %s"
+		p.heading(actionsHeading)
 		p.line(command, wording.Happened, r.Revision, shellWord(r.Account), shellWord(string(r.Key)))
 		p.row("      It becomes completed. Give the response for its repeats with --status and --body.")
 		p.line(command, wording.NotHappened, r.Revision, shellWord(r.Account), shellWord(string(r.Key)))

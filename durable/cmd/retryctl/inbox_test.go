@@ -57,7 +57,7 @@ func TestInboxListShowAndPrune(t *testing.T) {
 		assert.Contains(t, d.run("inbox show binary --account acme --json").ok(), `"body":null,"body_base64":"//4="`)
 		stuck := d.run("inbox show stuck --account", "o'neil & co").ok()
 		assert.True(t, strings.HasPrefix(stuck, "The key is uncertain. Its work may have happened."), stuck)
-		assert.Contains(t, stuck, `--why REASON --account='o'\''neil & co' -- stuck`)
+		assert.Contains(t, stuck, `--why '' --account='o'\''neil & co' -- stuck`)
 		d.run("inbox show stuck --account acme").fails(3, "no such key")
 
 		done := d.run("inbox show done --account acme --json")
@@ -93,7 +93,7 @@ func TestInboxResolve(t *testing.T) {
 		d.resolveKey("happened", "--not-happened").fails(5, "is completed")
 
 		history := d.resolveKey("lost", "--not-happened --json").json()["history"].([]any)
-		assert.Subset(t, history[len(history)-1], map[string]any{"source": "operator", "state": "released", "by": "on-call", "note": "checked", "late": false})
+		assert.Subset(t, history[len(history)-1], map[string]any{"source": "operator", "state": "released", "operator": "on-call", "why": "checked", "late": false})
 		assert.Equal(t, "ran again", d.receive("acme", "lost", 200, "ran again").Body.String())
 	})
 }

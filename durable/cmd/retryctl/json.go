@@ -26,7 +26,7 @@ type summaryJSON struct {
 	Account         string        `json:"account"`
 	Action          string        `json:"action"`
 	Key             retry.Key     `json:"key"`
-	Version         int           `json:"version"`
+	PayloadVersion  int           `json:"payload_version"`
 	Revision        int64         `json:"revision"`
 	State           outbox.State  `json:"state"`
 	Reason          outbox.Reason `json:"reason"`
@@ -52,8 +52,8 @@ var progressNames = map[outbox.Progress]string{outbox.Completed: "completed", ou
 
 func summaryOf(r outbox.Record) summaryJSON {
 	s := summaryJSON{
-		ID: r.ID, Account: r.Account, Action: r.Action, Key: r.Key, Version: r.Version, Revision: r.Revision,
-		State: r.State, Reason: r.Reason, Effect: wording.Effect(r).String(), Attempts: r.Attempts,
+		ID: r.ID, Account: r.Account, Action: r.Action, Key: r.Key, PayloadVersion: r.Version, Revision: r.Revision,
+		State: r.State, Reason: r.Reason, Effect: r.Effect.String(), Attempts: r.Attempts,
 		LastError: orNull(wording.HidePasswords(r.LastError)), CancelRequested: r.CancelRequested,
 		NextStep: orNull(r.Next), NextAt: timeOrNull(r.NextAt), InFlightUntil: timeOrNull(r.InFlightUntil),
 		Deadline: timeOrNull(r.Deadline), CreatedAt: r.CreatedAt.UTC(), UpdatedAt: r.UpdatedAt.UTC(),
@@ -80,20 +80,20 @@ type answerJSON struct {
 }
 
 type entryJSON struct {
-	Step      outbox.Step     `json:"step"`
-	Why       *outbox.Reason  `json:"why"`
-	Attempt   *int            `json:"attempt"`
-	Cost      *int            `json:"cost"`
-	StartedAt *time.Time      `json:"started_at"`
-	EndedAt   *time.Time      `json:"ended_at"`
-	Outcome   *outbox.Outcome `json:"outcome"`
-	Reference *string         `json:"reference"`
-	Error     *string         `json:"error"`
-	Late      bool            `json:"late"`
-	By        *string         `json:"by"`
-	Note      *string         `json:"note"`
-	State     outbox.State    `json:"state"`
-	Reason    outbox.Reason   `json:"reason"`
+	Step             outbox.Step     `json:"step"`
+	ScheduledBecause *outbox.Reason  `json:"scheduled_because"`
+	Attempt          *int            `json:"attempt"`
+	AttemptsUsed     *int            `json:"attempts_used"`
+	StartedAt        *time.Time      `json:"started_at"`
+	EndedAt          *time.Time      `json:"ended_at"`
+	Outcome          *outbox.Outcome `json:"outcome"`
+	Reference        *string         `json:"reference"`
+	Error            *string         `json:"error"`
+	Late             bool            `json:"late"`
+	Operator         *string         `json:"operator"`
+	Why              *string         `json:"why"`
+	State            outbox.State    `json:"state"`
+	Reason           outbox.Reason   `json:"reason"`
 }
 
 func detailOf(r outbox.Record, now time.Time) detailJSON {
@@ -104,10 +104,10 @@ func detailOf(r outbox.Record, now time.Time) detailJSON {
 	}
 	d.History = each(r.History, func(e outbox.Entry) entryJSON {
 		return entryJSON{
-			Step: e.Step, Why: orNull(e.Why), Attempt: orNull(e.Attempt), Cost: orNull(e.Cost),
+			Step: e.Step, ScheduledBecause: orNull(e.Why), Attempt: orNull(e.Attempt), AttemptsUsed: orNull(e.Cost),
 			StartedAt: timeOrNull(e.Start), EndedAt: timeOrNull(e.End), Outcome: orNull(e.Outcome),
 			Reference: orNull(e.Reference), Error: orNull(wording.HidePasswords(e.Error)), Late: e.Late,
-			By: orNull(e.By), Note: orNull(e.Note), State: e.State, Reason: e.Reason,
+			Operator: orNull(e.By), Why: orNull(e.Note), State: e.State, Reason: e.Reason,
 		}
 	})
 	return d
@@ -173,12 +173,12 @@ type responseJSON struct {
 }
 
 type keyEntryJSON struct {
-	At     time.Time    `json:"at"`
-	Source inbox.Source `json:"source"`
-	State  inbox.State  `json:"state"`
-	Late   bool         `json:"late"`
-	By     *string      `json:"by"`
-	Note   *string      `json:"note"`
+	At       time.Time    `json:"at"`
+	Source   inbox.Source `json:"source"`
+	State    inbox.State  `json:"state"`
+	Late     bool         `json:"late"`
+	Operator *string      `json:"operator"`
+	Why      *string      `json:"why"`
 }
 
 func keyDetailOf(r inbox.Record) keyDetailJSON {

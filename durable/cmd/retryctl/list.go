@@ -2,6 +2,9 @@ package main
 
 import (
 	"context"
+	"errors"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/retry/retry/durable/internal/wording"
@@ -10,6 +13,14 @@ import (
 
 type accountFlags struct {
 	Account []string `sep:"none" placeholder:"NAME" help:"Only this account. Repeat it for more."`
+}
+
+// Validate is called by the parser. An unset variable in a script must not read as "all is well".
+func (f accountFlags) Validate() error {
+	if slices.ContainsFunc(f.Account, func(name string) bool { return strings.TrimSpace(name) == "" }) {
+		return usage("--account is empty; give a name, or leave it out for every account")
+	}
+	return nil
 }
 
 func (f accountFlags) scope() outbox.Scope {
@@ -34,10 +45,10 @@ func (f pageFlags) Validate() error {
 }
 
 // each calls page with the cursor of each page that was asked for.
-func (f pageFlags) each(s *session, page func(after string) (next string, err error)) error {
-	for after := f.After; ; {
+func (f pageFlags) each(s *session, page func(after string, first bool) (next string, err error)) error {
+	for after, first := strings.TrimSpace(f.After), true; ; first = false {
 		var err error
-		if after, err = page(after); err != nil {
+		if after, err = page(after, first); err != nil {
 			return err
 		}
 		if err := s.out.flush(); err != nil || after == "" {
@@ -45,7 +56,7 @@ func (f pageFlags) each(s *session, page func(after string) (next string, err er
 		}
 		if !f.All {
 			if !s.json {
-				s.note("There are more: add --after %s, or --all.", after)
+				s.note("There are more: add --all, or --after %s", after)
 			}
 			return nil
 		}
@@ -59,6 +70,11 @@ type listCommand struct {
 	pageFlags
 }
 
+// Validate is called by the parser.
+func (c *listCommand) Validate() error {
+	return errors.Join(c.accountFlags.Validate(), c.pageFlags.Validate())
+}
+
 func (c *listCommand) Run(ctx context.Context, s *session) error {
 	states, err := wording.States(c.State, outbox.States())
 	if err != nil {
@@ -68,16 +84,16 @@ func (c *listCommand) Run(ctx context.Context, s *session) error {
 	if err != nil {
 		return err
 	}
-	return c.each(s, func(after string) (string, error) {
+	return c.each(s, func(after string, first bool) (string, error) {
 		page, err := box.List(ctx, c.scope(), outbox.Filter{States: states, Action: c.Action, Limit: c.Limit, After: after})
 		switch {
 		case err != nil:
 			return "", err
 		case s.json:
 			return page.Next, s.out.json(operationPageJSON{each(page.Records, summaryOf), orNull(page.Next)})
-		case after != c.After: // the heading is out already
+		case !first: // the heading is out already
 		case len(page.Records) == 0:
-			s.note("No operation matches.")
+			s.noMatch("operation", len(c.Account) > 0 || c.Action != "")
 		default:
 			s.out.row("ID", "STATE", "REASON", "AGE", "ATTEMPTS", "ACCOUNT", "ACTION", "KEY")
 		}
@@ -86,6 +102,14 @@ func (c *listCommand) Run(ctx context.Context, s *session) error {
 		}
 		return page.Next, nil
 	})
+}
+
+func (s *session) noMatch(what string, named bool) {
+	if named {
+		s.note("No %s matches. Names must match exactly, in letter case and spaces too.", what)
+	} else {
+		s.note("No %s matches.", what)
+	}
 }
 
 func ageOf(t time.Time) string { return wording.Span(time.Since(t).Truncate(time.Second)) }

@@ -35,12 +35,13 @@ func TestList(t *testing.T) {
 			"--state Canceled,UNCERTAIN":        {"lost", "stopped"},
 			"--state blocked --state succeeded": {"denied", "done"},
 			"--account a,b --account globex":    {"lost", "denied"},
-			"--account=":                        nil,
 			"--action refund":                   nil,
 			"--limit 1 --all":                   {"lost", "denied", "stopped", "done"},
 		} {
 			assert.Equal(t, want, d.run("list "+flags).column(keyColumn), flags)
 		}
+
+		assert.Contains(t, d.run("list --account Acme").stderr, "Names must match exactly")
 
 		assert.Equal(t, []string{"1", "1", "0", "0", "0", "0", "1", "1"}, d.run("counts").column(1))
 		assert.Contains(t, d.run("counts --account globex").ok(), "uncertain  1      1d2h\nblocked    0      -\n")
@@ -54,8 +55,8 @@ func TestPaging(t *testing.T) {
 	d := atSQLite(t)
 	scenetest.Fill(t, d.Backend, 5, 0)
 	next := d.run("list --limit 3 --json").json()["next"].(string)
-	first, rest := d.run("list --limit 3"), d.run("list --limit 3 --after", next)
-	assert.Equal(t, "There are more: add --after "+next+", or --all.\n", first.stderr)
+	first, rest := d.run("list --limit 3"), d.run("list --limit 3 --after", " "+next+"\r")
+	assert.Equal(t, "There are more: add --all, or --after "+next+"\n", first.stderr)
 	assert.Empty(t, rest.stderr)
 	assert.Equal(t, d.run("list").column(0), append(first.column(0), rest.column(0)...))
 	assert.Len(t, rest.column(0), 2)
@@ -69,12 +70,16 @@ func TestShow(t *testing.T) {
 		assert.True(t, strings.HasPrefix(shown, "Is another click safe? No. It may have happened.\n"), shown)
 		for _, text := range []string{
 			"Attempt 1: the outcome is unknown", "because the application enqueued it", "Payload, version 2", "9007199254740993",
-			fmt.Sprintf("retryctl resolve %s --not-happened --revision %d --why REASON", r.ID, r.Revision),
+			fmt.Sprintf("retryctl resolve %s --not-happened --revision %d --why ''", r.ID, r.Revision),
 		} {
 			assert.Contains(t, shown, text)
 		}
 		assert.Equal(t, string(r.ID), d.run("show --json --account acme --action publish --key lost").json()["id"])
 		d.run("show --account globex --action publish --key lost").fails(3, "does not show that it never happened")
+		d.run("show --action publish --key lost --account", "acme ").fails(3, `with exactly the account "acme "`)
+		d.run("show", `"`+string(r.ID[:9])+"\n  "+string(r.ID[9:])+`"`).ok()
+		d.run("show lost").fails(2, "to find one by its key")
+		d.run("show", string(r.ID[:8])).fails(2, "is not an operation's ID")
 	})
 }
 
@@ -82,7 +87,7 @@ func TestShow(t *testing.T) {
 func TestJSONIsStable(t *testing.T) {
 	atBoth(t, func(t *testing.T, d desk) {
 		r := d.Add("acme", "done", nil)
-		summary := `"id": "` + string(r.ID) + `", "account": "acme", "action": "publish", "key": "done", "version": 2,
+		summary := `"id": "` + string(r.ID) + `", "account": "acme", "action": "publish", "key": "done", "payload_version": 2,
 			"revision": ` + fmt.Sprint(r.Revision) + `, "state": "succeeded", "reason": "completed", "effect": "applied", "attempts": 1,
 			"receipt": {"progress": "completed", "reference": "post-1"}, "last_error": null, "cancel_requested": false,
 			"next_step": null, "next_at": null, "in_flight_until": null, "deadline": "2025-01-02T00:00:00Z",
@@ -91,11 +96,11 @@ func TestJSONIsStable(t *testing.T) {
 		shown := d.run("show --json", string(r.ID)).ok()
 		assert.JSONEq(t, `{`+summary+`,
 			"another_click": {"safe": false, "answer": "No. It has already happened.", "unknown": [],
-				"because": "It is succeeded because the receiver said that it happened.", "next": "Nothing remains to be done."},
+				"because": "Its state is succeeded: the receiver said that it happened.", "next": "Nothing remains to be done."},
 			"payload": {"id": 9007199254740993, "title": "Tides"},
-			"history": [{"step": "send", "why": "enqueued", "attempt": 1, "cost": 1,
+			"history": [{"step": "send", "scheduled_because": "enqueued", "attempt": 1, "attempts_used": 1,
 				"started_at": "2025-01-01T00:00:00Z", "ended_at": "2025-01-01T00:00:00Z", "outcome": "completed", "reference": "post-1",
-				"error": null, "late": false, "by": null, "note": null, "state": "succeeded", "reason": "completed"}]}`, shown)
+				"error": null, "late": false, "operator": null, "why": null, "state": "succeeded", "reason": "completed"}]}`, shown)
 		assert.Contains(t, shown, "9007199254740993")
 	})
 }

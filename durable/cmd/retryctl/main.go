@@ -27,7 +27,8 @@ import (
 	"github.com/retry/retry/durable/outbox"
 )
 
-const description = `Show and resolve durable operations, and answer "is another click safe?"
+const description = `Show and resolve durable operations, and answer "is another click safe?":
+may it be asked for again under a new key, or done by hand?
 
 Exit codes: 0 done; 1 the database or the system failed; 2 bad usage; 3 not found;
 4 the record changed meanwhile; 5 not allowed; 130 interrupted.`
@@ -146,6 +147,7 @@ func usage(format string, args ...any) error {
 // inFlagTerms turns the libraries' names for their arguments into ours.
 var inFlagTerms = strings.NewReplacer(
 	retry.ErrInvalid.Error()+": outbox: ", "", retry.ErrInvalid.Error()+": inbox: ", "", retry.ErrInvalid.Error()+": ", "",
+	retry.ErrKeyRequired.Error(), "the key is empty",
 	"Change.Why", "--why", "Change.By", "--operator", "Change.Revision", "--revision",
 	"Filter.Action", "--action", "Filter.Account", "--account",
 	"Filter.After is not the Next of a page", "--after is not the cursor of a page",

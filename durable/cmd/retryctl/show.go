@@ -2,6 +2,8 @@ package main
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"strings"
 	"time"
 
@@ -10,20 +12,33 @@ import (
 	"github.com/retry/retry/durable/outbox"
 )
 
-// pasted is an ID or a key, perhaps with the space that came along when it was copied.
+// operationID is an ID in its stored form.
+type operationID retry.Key
+
+// UnmarshalText refuses a key or part of an ID, for which "not found" would mislead.
+func (id *operationID) UnmarshalText(text []byte) error {
+	key, ok := wording.ID(string(text))
+	if !ok {
+		return fmt.Errorf("%q is not an operation's ID, which is a UUID; to find one by its key, use show --account --action --key", text)
+	}
+	*id = operationID(key)
+	return nil
+}
+
+// pasted is a key, perhaps with the space that came along when it was copied.
 type pasted string
 
 func (p pasted) key() retry.Key { return retry.Key(strings.TrimSpace(string(p))) }
 
 type showCommand struct {
-	ID      pasted `arg:"" optional:"" help:"The operation's ID. Or give its account, action and key."`
-	Account string `and:"identity" placeholder:"NAME" help:"The operation's account."`
-	Action  string `and:"identity" placeholder:"NAME" help:"The operation's action."`
-	Key     pasted `and:"identity" help:"The application's key for it."`
+	ID      operationID `arg:"" optional:"" help:"The operation's ID. Or give its account, action and key."`
+	Account string      `and:"identity" placeholder:"NAME" help:"The operation's account."`
+	Action  string      `and:"identity" placeholder:"NAME" help:"The operation's action."`
+	Key     pasted      `and:"identity" placeholder:"KEY" help:"The application's key for it."`
 }
 
 func (c *showCommand) Run(ctx context.Context, s *session) error {
-	id := c.ID.key()
+	id := retry.Key(c.ID)
 	if (id == "") == (c.Key == "") {
 		return usage("give either an ID, or --account, --action and --key")
 	}
@@ -35,6 +50,9 @@ func (c *showCommand) Run(ctx context.Context, s *session) error {
 		return err
 	}
 	r, err := box.Inspect(ctx, outbox.AllAccounts(), id)
+	if errors.Is(err, outbox.ErrNotFound) && c.ID == "" {
+		return fmt.Errorf("%w with exactly the account %q, action %q and key %q", err, c.Account, c.Action, c.Key.key())
+	}
 	if err != nil {
 		return err
 	}
@@ -81,17 +99,20 @@ func (p *printer) timeline(events []wording.Event) {
 	}
 }
 
-// choices prints the commands that r allows, each ready but for its reason.
+const actionsHeading = "Actions (give the same database, and say in --why what you checked)"
+
+// choices prints the commands that r allows, each ready but for its reason, so
+// that one pasted by accident changes nothing.
 func (p *printer) choices(r outbox.Record, now time.Time) {
 	for i, c := range wording.Choices(r) {
 		if i == 0 {
-			p.heading("Actions")
+			p.heading(actionsHeading)
 		}
 		command := c.Name + " " + shellWord(string(r.ID))
 		if c.Name == wording.Happened || c.Name == wording.NotHappened {
 			command = "resolve " + shellWord(string(r.ID)) + " --" + c.Name
 		}
-		p.line("  retryctl %s --revision %d --why REASON", command, r.Revision)
+		p.line("  retryctl %s --revision %d --why ''", command, r.Revision)
 		p.line("      %s", c.Consequence)
 		if objection := wording.Objection(r, now); c.Name == wording.NotHappened && objection != "" {
 			p.line("      %s Add --force to overrule that.", objection)

@@ -39,6 +39,9 @@ type Scene struct {
 	Sends     int              // that the receiver has had
 	Operators *outbox.Outbox   // in real time, and with no action
 
+	// During, if set, runs inside each send.
+	During func()
+
 	t     *testing.T
 	queue *outbox.Queue[Post]
 	reply error
@@ -54,7 +57,9 @@ func New(t *testing.T, b storetest.Backend) *Scene {
 	s.queue, err = outbox.Register(workers, outbox.Action[Post]{
 		Name: "publish", Version: 2,
 		Send: func(context.Context, outbox.Operation[Post]) (outbox.Receipt, error) {
-			s.Sends++
+			if s.Sends++; s.During != nil {
+				s.During()
+			}
 			return outbox.Receipt{Reference: "post-1"}, s.reply
 		},
 	})

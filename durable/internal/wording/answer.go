@@ -1,6 +1,6 @@
 // Package wording puts an operation into words for an operator, so that the
-// console and retryctl say the same. Every string that it returns has been
-// through [Visible].
+// console and retryctl say the same. The stored text in its answers, facts and
+// events has been through [Visible].
 package wording
 
 import (
@@ -31,7 +31,7 @@ type Answer struct {
 // AnswerFor judges r, which must have its history. The answer is yes only when
 // the operation is over for good and nothing suggests that it happened.
 func AnswerFor(r outbox.Record, now time.Time) Answer {
-	effect := Effect(r)
+	effect := effectOf(r)
 	return Answer{
 		Safe:     effect == retry.EffectNone && (r.State == outbox.Failed || r.State == outbox.Cancelled),
 		Headline: headline(r, effect),
@@ -41,15 +41,30 @@ func AnswerFor(r outbox.Record, now time.Time) Answer {
 	}
 }
 
-// Effect is r.Effect, unless a stale worker's acceptance came after the
-// operation had been given up. The receiver may then still carry it out.
-func Effect(r outbox.Record) retry.Effect {
-	if r.Effect == retry.EffectNone && slices.ContainsFunc(r.History, func(e outbox.Entry) bool {
-		return e.Late && e.Outcome == outbox.OutcomeAccepted && e.State.Final()
-	}) {
-		return retry.EffectUnknown
+// effectOf is r.Effect, but for one more doubt. A stale worker's report of a send
+// with no clear end shows that the attempt outlived the last search for it.
+func effectOf(r outbox.Record) retry.Effect {
+	if r.Effect != retry.EffectNone {
+		return r.Effect
 	}
-	return r.Effect
+	for _, e := range slices.Backward(r.History) {
+		switch {
+		case e.Step == "", e.Late && e.Step == outbox.StepSend && !harmless(e.Outcome): // a damaged line could be one
+			return retry.EffectUnknown
+		case !e.Late && (e.Outcome == outbox.OutcomeDeclined || foundNothing(e)):
+			return retry.EffectNone
+		}
+	}
+	return retry.EffectNone
+}
+
+func harmless(o outbox.Outcome) bool {
+	return o == outbox.OutcomeNoEffect || o == outbox.OutcomeNotRun || o == outbox.OutcomeDeclined
+}
+
+// foundNothing reports whether a lookup or a person ruled out all earlier attempts.
+func foundNothing(e outbox.Entry) bool {
+	return e.Outcome == outbox.OutcomeNoEffect && (e.Step == outbox.StepLookup || e.Step == outbox.StepResolve)
 }
 
 func headline(r outbox.Record, effect retry.Effect) string {
@@ -76,10 +91,26 @@ func headline(r outbox.Record, effect retry.Effect) string {
 	return "No. It may have happened."
 }
 
+// Why says in a clause why r is in its state. It needs no history.
+func Why(r outbox.Record) string { return Visible(why(r, r.Effect)) }
+
+func why(r outbox.Record, effect retry.Effect) string {
+	switch {
+	case !r.State.Final(), r.State == outbox.Succeeded, effect == retry.EffectNone, r.Reason == outbox.ReasonUnreadable:
+		return r.Reason.Explain()
+	case effect == retry.EffectApplied:
+		return r.Reason.Explain() + ", but later evidence says that it happened"
+	}
+	return r.Reason.Explain() + ", but later evidence says that it may have happened"
+}
+
+// because also names the person, if "it did not happen" is only somebody's word.
 func because(r outbox.Record, effect retry.Effect) string {
-	text := fmt.Sprintf("It is %s because %s.", r.State, r.Reason.Explain())
-	if r.State.Final() && r.State != outbox.Succeeded && effect != retry.EffectNone {
-		text = fmt.Sprintf("It is recorded as %s, but there is word from the receiver that says otherwise.", r.State)
+	text := fmt.Sprintf("Its state is %s: %s.", r.State, why(r, effect))
+	for _, e := range slices.Backward(r.History) {
+		if effect == retry.EffectNone && e.Step == outbox.StepResolve && foundNothing(e) {
+			return fmt.Sprintf("%s That nothing happened before %s rests on the word of %s.", text, Time(e.End), e.By)
+		}
 	}
 	return text
 }
@@ -135,19 +166,27 @@ var workerSteps = map[outbox.Step]string{
 }
 
 func workerNext(r outbox.Record, now time.Time) string {
-	step, late := lookUp(workerSteps, r.Next), now.Sub(r.NextAt)
+	step, late := lookUp(workerSteps, r.Next), Overdue(r, now)
 	check := fmt.Sprintf("Check that a worker is running with version %d of %s.", r.Version, r.Action)
 	switch {
-	case r.State == outbox.Sending && late > overdueAfter:
-		return fmt.Sprintf("Its worker's lease ended %s ago, and no other has taken over. %s", Span(late), check)
+	case r.State == outbox.Sending && late != "":
+		return fmt.Sprintf("Its worker's lease ended %s ago, and no other has taken over. %s", late, check)
 	case r.State == outbox.Sending:
 		return "Wait for the attempt to end."
-	case late > overdueAfter:
-		return fmt.Sprintf("A worker should have come to %s %s ago. %s", step, Span(late), check)
-	case late >= 0:
+	case late != "":
+		return fmt.Sprintf("A worker should have come to %s %s ago. %s", step, late, check)
+	case !now.Before(r.NextAt):
 		return fmt.Sprintf("Wait. A worker will %s shortly.", step)
 	}
 	return fmt.Sprintf("Wait. A worker will %s at %s.", step, Moment(r.NextAt, now))
+}
+
+// Overdue returns how long r has waited for a worker, or "" if that is no cause for worry.
+func Overdue(r outbox.Record, now time.Time) string {
+	if late := now.Sub(r.NextAt); r.Next != "" && late > overdueAfter {
+		return Span(late)
+	}
+	return ""
 }
 
 func accepted(r outbox.Record) bool { return r.HasReceipt && r.Receipt.Progress == outbox.InProgress }

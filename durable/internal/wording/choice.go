@@ -36,10 +36,10 @@ func Choices(r outbox.Record) []Choice {
 		}
 	}
 	if r.Allows(outbox.StepResume) {
-		resume = []Choice{{Resume, "Resume", resuming(r)}}
+		resume = []Choice{{Resume, "Resume the operation", resuming(r)}}
 	}
 	if r.Allows(outbox.StepCancel) {
-		cancel = []Choice{{Cancel, "Cancel", "Nothing more is sent. That does not stop the receiver, so it is uncertain until someone says whether it happened."}}
+		cancel = []Choice{{Cancel, "Cancel the operation", "Nothing more is sent. That does not stop the receiver, so it is uncertain until someone says whether it happened."}}
 		if r.Effect == retry.EffectNone {
 			cancel[0].Consequence = "It becomes cancelled, for good, and is never sent."
 		}

@@ -48,7 +48,7 @@ func Facts(r outbox.Record, now time.Time) []Fact {
 
 // Event is one stop on an operation's timeline.
 type Event struct {
-	At      time.Time // zero for the attempt that is running
+	At      time.Time // when it began, or a late report came; zero for the attempt that is running
 	Title   string
 	Took    string       // empty unless a worker ran it
 	State   outbox.State // afterwards
@@ -62,6 +62,9 @@ func Timeline(r outbox.Record) []Event {
 		event := Event{At: e.End, Title: Title(e), State: outbox.State(Visible(string(e.State))), Details: details(e)}
 		if !e.Start.IsZero() {
 			event.Took = Span(e.End.Sub(e.Start))
+		}
+		if !e.Start.IsZero() && !e.Late { // the start is what to look for in the receiver's log
+			event.At = e.Start
 		}
 		events = append(events, event)
 	}

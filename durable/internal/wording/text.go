@@ -12,7 +12,9 @@ import (
 
 	"github.com/dustin/go-humanize"
 	"github.com/go-json-experiment/json/jsontext"
+	"github.com/google/uuid"
 
+	"github.com/retry/retry"
 	"github.com/retry/retry/durable/outbox"
 )
 
@@ -108,6 +110,21 @@ func Count(c outbox.Count) string {
 		return humanize.Comma(c.Count) + "+"
 	}
 	return humanize.Comma(c.Count)
+}
+
+// ID reads an operation's ID as people paste one: in any letter case, broken over
+// lines, or in the quotes of a header. It reports whether text is one.
+func ID(text string) (retry.Key, bool) {
+	id, err := uuid.Parse(strings.Map(func(r rune) rune {
+		if unicode.IsSpace(r) || unicode.In(r, unicode.Cf, unicode.Quotation_Mark) {
+			return -1
+		}
+		return r
+	}, text))
+	if err != nil {
+		return "", false
+	}
+	return retry.Key(id.String()), true
 }
 
 // States reads names of states as people write them: in any letter case, with

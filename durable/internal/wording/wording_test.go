@@ -44,7 +44,7 @@ func TestYesOnlyWhenItIsOverAndNothingHappened(t *testing.T) {
 }
 
 func TestAnswers(t *testing.T) {
-	lateAcceptance := []outbox.Entry{{Late: true, Outcome: outbox.OutcomeAccepted, State: outbox.Failed}}
+	lateAcceptance := []outbox.Entry{{Step: outbox.StepSend, Late: true, Outcome: outbox.OutcomeAccepted, State: outbox.Failed}}
 	for _, c := range []struct {
 		record                  record
 		headline, unknown, next string
@@ -71,6 +71,51 @@ func TestAnswers(t *testing.T) {
 		assert.Contains(t, strings.Join(a.Unknown, " "), c.unknown, a.Headline)
 		assert.Equal(t, c.unknown == "", len(a.Unknown) == 0, a.Headline)
 		assert.Contains(t, a.Next, c.next)
+	}
+}
+
+func TestALateReportPutsYesInDoubt(t *testing.T) {
+	late := func(o outbox.Outcome) outbox.Entry {
+		return outbox.Entry{Step: outbox.StepSend, Outcome: o, Late: true}
+	}
+	var (
+		absent   = outbox.Entry{Step: outbox.StepLookup, Outcome: outbox.OutcomeNoEffect}
+		resolved = outbox.Entry{Step: outbox.StepResolve, Outcome: outbox.OutcomeNoEffect, By: "on-call", End: past}
+		rejected = outbox.Entry{Step: outbox.StepSend, Outcome: outbox.OutcomeNoEffect}
+		declined = outbox.Entry{Step: outbox.StepSend, Outcome: outbox.OutcomeDeclined}
+	)
+	for name, c := range map[string]struct {
+		history []outbox.Entry
+		safe    bool
+		because string
+	}{
+		"a timeout after the lookup":    {[]outbox.Entry{absent, late(outbox.OutcomeUnknown)}, false, "later evidence"},
+		"and then another attempt":      {[]outbox.Entry{resolved, late(outbox.OutcomeInterrupted), rejected}, false, "later evidence"},
+		"a line that cannot be read":    {[]outbox.Entry{absent, {}}, false, ""},
+		"a timeout before the lookup":   {[]outbox.Entry{late(outbox.OutcomeUnknown), absent}, true, ""},
+		"a timeout before a decline":    {[]outbox.Entry{late(outbox.OutcomeUnknown), declined}, true, ""},
+		"a timeout before a resolution": {[]outbox.Entry{late(outbox.OutcomeUnknown), resolved}, true, "before 2026-03-01 02:00:00 UTC rests on the word of on-call."},
+		"an attempt that was withheld":  {[]outbox.Entry{absent, late(outbox.OutcomeNotRun)}, true, ""},
+	} {
+		a := wording.AnswerFor(record{State: outbox.Failed, Effect: none, History: c.history}, now)
+		assert.Equal(t, c.safe, a.Safe, name)
+		assert.Contains(t, a.Because, c.because, name)
+	}
+	assert.NotContains(t, wording.Why(record{State: outbox.Failed, Reason: outbox.ReasonUnreadable}), "later evidence")
+}
+
+func TestID(t *testing.T) {
+	const want retry.Key = "38b99e01-5fbf-8751-ba87-3565fb6e03eb"
+	for _, text := range []string{
+		"\ufeff38B99E01-5FBF-8751-BA87-3565FB6E03EB\r\n", "“38b99e01-5fbf-\n  8751-ba87-3565fb6e03eb”", "38b99e015fbf8751ba873565fb6e03eb",
+	} {
+		id, ok := wording.ID(text)
+		assert.True(t, ok, text)
+		assert.Equal(t, want, id)
+	}
+	for _, text := range []string{"", "38b99e01", "article-84", string(want + " " + want)} {
+		_, ok := wording.ID(text)
+		assert.False(t, ok, text)
 	}
 }
 
@@ -124,6 +169,7 @@ func TestTimeline(t *testing.T) {
 		"An attempt has started, and has not reported",
 	}, titles)
 	assert.Equal(t, "1h", events[1].Took)
+	assert.Equal(t, past, events[1].At, "when the attempt began")
 	assert.Equal(t, []wording.Fact{
 		{Label: "Scheduled", Value: "because the application enqueued it"}, {Label: "Error", Value: `a\nb`, Literal: true},
 	}, events[1].Details)

@@ -81,14 +81,15 @@ func overruleAnAttempt(t *testing.T, b tab, a *app) {
 
 func storedTextStaysText(t *testing.T, b tab, a *app) {
 	const markup = `</pre><b/id="stored">bold</b>`
-	a.add("acme", markup, markup, fmt.Errorf("%s\u202e: %w", markup, errLost))
+	a.add("acme", markup, markup+"\u202e", fmt.Errorf("%s: %w", markup, errLost))
 	elements := chromedp.Evaluate[int](`document.querySelectorAll("#stored").length`)
 
 	b.do(chromedp.Navigate(a.url))
 	assert.Equal(t, markup, b.text("tbody a"))
 	assert.Zero(t, get(b, elements))
 	b.load(click("tbody a"))
-	assert.Contains(t, b.text(".timeline"), markup+`\u202e`)
+	assert.Contains(t, b.text(".timeline"), markup)
+	assert.Contains(t, b.text("pre"), `bold</b>\u202e`)
 	assert.Zero(t, get(b, elements))
 }
 
@@ -118,6 +119,8 @@ func TestScreenshots(t *testing.T) {
 	a.add("acme", "article-83-revision-1", "A title", nil)
 	a.ago(41 * time.Minute)
 	a.add("globex", "article-21-revision-2", "A title", errDenied)
+	a.ago(12 * time.Minute)
+	a.add("globex", "article-22-revision-1", "A title")
 	a.ago(70 * time.Second)
 	lost := a.add("acme", "article-84-revision-12", "Tides & currents", errThrottled, errLost)
 	a.add("acme", "article-85-revision-1", "A title", errThrottled)
@@ -125,7 +128,7 @@ func TestScreenshots(t *testing.T) {
 	for _, look := range []struct {
 		name, scheme string
 		width        int64
-	}{{"light", "light", 1200}, {"dark", "dark", 1200}, {"phone", "dark", 375}} {
+	}{{"light", "light", 1100}, {"dark", "dark", 1100}, {"phone", "dark", 375}} {
 		b.do(chromedp.EmulateViewport(look.width, 600))
 		_, err := chromedp.Call(b.ctx, emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{
 			Features: []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: look.scheme}},
