@@ -132,7 +132,7 @@ func BenchmarkStoredKeys(b *testing.B) {
 				s.contender(group+"/first", s.behind(transactional)),
 				s.contender(group+"/replay", s.behind(transactional)),
 				contender{group + "/list", func(retry.Key) {
-					page, err := s.List(b.Context(), inbox.Filter{})
+					page, err := s.List(b.Context(), inbox.Filter{AllAccounts: true})
 					require.NoError(b, err)
 					require.Len(b, page.Records, 50)
 				}})

@@ -56,10 +56,16 @@ func (in *Inbox) earlier(ctx context.Context, c *claim) (*row, error) {
 		return nil, err
 	case !bytes.Equal(r.fingerprint, c.fingerprint):
 		return nil, retry.ErrKeyConflict
-	case r.State == Running:
+	case r.State == Running, r.State == Uncertain && in.runningHere(c.identity):
 		return nil, ErrRunning
 	}
 	return r, nil
+}
+
+// runningHere knows better than a lease, which lapses if the database is slow to renew it.
+func (in *Inbox) runningHere(id identity) bool {
+	_, found := in.running.Load(id)
+	return found
 }
 
 func (in *Inbox) alone(id identity, run func() error) error {

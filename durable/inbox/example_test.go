@@ -145,7 +145,7 @@ func ExampleInbox_Resolve() {
 	post(pay, "cart-1", "")
 	post(pay, "cart-1", "")
 
-	page, err := in.List(ctx, inbox.Filter{States: []inbox.State{inbox.Uncertain}})
+	page, err := in.List(ctx, inbox.Filter{AllAccounts: true, States: []inbox.State{inbox.Uncertain}})
 	check(err)
 	for _, r := range page.Records {
 		fmt.Println(r.Account, r.Key, r.Action+":", r.History[len(r.History)-1].Why)

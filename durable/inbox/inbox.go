@@ -74,7 +74,7 @@ type Inbox struct {
 	cfg Config
 
 	// running holds the identity of each run in this process, while it lasts. It
-	// spares a duplicate the wait for SQLite's write lock; safety does not rest on it.
+	// spares a duplicate the wait for SQLite's write lock, and a needless Uncertain.
 	running sync.Map
 }
 

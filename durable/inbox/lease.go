@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/retry/retry"
@@ -143,8 +144,20 @@ func (in *Inbox) apply(r *row, c *claim, o outcome) (late bool, _ error) {
 		r.Response, r.BodyOmitted = in.toStore(o.response)
 	case latest:
 		r.State = o.state
-	case r.State == Released:
+	}
+	if r.State == Released && r.contradicted() {
 		r.State, r.leaseUntil = Uncertain, 0
 	}
 	return late, nil
+}
+
+// contradicted reports whether a late run has spoken since the key was last
+// resolved. A newer run that does nothing cannot clear that doubt.
+func (r *row) contradicted() bool {
+	for _, e := range slices.Backward(r.History) {
+		if e.Late || e.Source == SourceOperator || e.Source == SourceReconcile {
+			return e.Late
+		}
+	}
+	return false
 }

@@ -43,6 +43,18 @@ func TestAHandlerThatDiesIsNotRunAgainUntilSomebodySaysSo(t *testing.T) {
 	})
 }
 
+func TestAHandlerThatGivesUpInSilenceHasNotSucceeded(t *testing.T) {
+	r := newRig(t, storetest.SQLite(t), inbox.Config{Timeout: time.Second})
+	s := r.serve(leased, func(_ http.ResponseWriter, req *http.Request) { <-req.Context().Done() })
+	var got reply
+	eventually(t, "a run", func() bool { got = s.post("k"); return r.runs.Load() > 0 }) // a slow machine may time out before it
+	assert.Equal(t, "503 no_answer", got.problem())
+
+	record := r.record("k")
+	require.Equal(t, inbox.Uncertain, record.State)
+	assert.Equal(t, "the handler gave no answer: context deadline exceeded", record.History[0].Why)
+}
+
 // stall starts a request whose handler will answer with status, and lets its lease lapse.
 func (r *rig) stall(key, status string) (finish func() reply) {
 	g := newGate()
@@ -83,6 +95,7 @@ func TestWhatAStalledHandlersAnswerDoes(t *testing.T) {
 		{"success forbids a third run", rerun("POST /orders", "429"), "202", 202, "handler completed late"},
 		{"doubt forbids a third run", rerun("POST /orders", "429"), "502", 500, "handler uncertain late"},
 		{"a refusal clears no newer doubt", rerun("POST /orders", "502"), "429", 500, "handler uncertain"},
+		{"another request's refusal does not hide it", rerun("POST /other", "429"), "202", 422, "handler completed late"},
 		{"another request gets no stale response", rerun("POST /other", "502"), "202", 422, "handler completed late"},
 	}
 	storetest.Both(t, func(t *testing.T, b storetest.Backend) {
@@ -105,6 +118,36 @@ func TestWhatAStalledHandlersAnswerDoes(t *testing.T) {
 			})
 		}
 	})
+}
+
+func TestLateDoubtOutlastsANewerRunThatDoesNothing(t *testing.T) {
+	storetest.Both(t, func(t *testing.T, b storetest.Backend) {
+		r, g := newRig(t, b, inbox.Config{}), newGate()
+		s := r.serve(leased, func(w http.ResponseWriter, req *http.Request) { g.pass(); r.obey(w, req) })
+		older := r.stall("k", "502")
+		r.resolve("k", retry.EffectNone, inbox.Response{})
+		newer := hold(t, g, func() reply { return s.post("k", "Answer", "429") })
+		older()
+		newer()
+		assert.Equal(t, "500 outcome_unknown", s.post("k").problem())
+
+		r.resolve("k", retry.EffectNone, inbox.Response{})
+		s.post("k", "Answer", "429")
+		assert.Equal(t, http.StatusCreated, s.post("k").status)
+	})
+}
+
+func TestNoHookIsAskedAboutAHandlerThatIsRunningHere(t *testing.T) {
+	r, g := newRig(t, storetest.SQLite(t), inbox.Config{}), newGate()
+	s := r.serve(inbox.HTTPConfig{Reconcile: func(*http.Request, inbox.Record) (retry.Effect, inbox.Response, error) {
+		return retry.EffectNone, inbox.Response{}, nil
+	}}, func(w http.ResponseWriter, req *http.Request) { g.pass(); r.create(w, req) })
+	finish := hold(t, g, func() reply { return s.post("k") })
+	r.clock.Advance(r.cfg.Lease)
+
+	assert.Equal(t, "409 key_in_use", s.post("k").problem())
+	finish()
+	assert.Equal(t, []string{"lease uncertain", "handler completed"}, r.story("k"))
 }
 
 func TestALeaseIsRenewedUntilItsKeyIsResolved(t *testing.T) {

@@ -12,12 +12,15 @@ import (
 	"github.com/retry/retry/durable/internal/sqldb"
 )
 
-// Filter narrows a listing. The zero Filter gives the first page of everything.
+// Filter narrows a listing. It needs either Account or AllAccounts, so that an
+// account that is empty by mistake does not see every other.
 type Filter struct {
-	States  []State // empty is all
-	Account string  // empty is all
-	Limit   int     // records on a page; 0 is 50, and the most is 1000
-	After   string  // Page.Next of the page before
+	Account     string
+	AllAccounts bool
+
+	States []State // empty is all
+	Limit  int     // records on a page; 0 is 50, and the most is 1000
+	After  string  // Page.Next of the page before
 }
 
 // Page is part of a listing.
@@ -37,8 +40,6 @@ type cursor struct {
 // List returns a page of keys in the order of [States], so that those that need
 // a person come first. Within a state the oldest come first, but in a settled
 // state the newest. A key that changes between two pages may be missed, or seen twice.
-//
-// It sees every account unless f names one, so show it only to those who may.
 func (in *Inbox) List(ctx context.Context, f Filter) (Page, error) {
 	states, after, err := f.plan()
 	if err != nil {
@@ -74,6 +75,9 @@ func (f *Filter) plan() (states []State, after cursor, _ error) {
 	states = States()
 	if f.Limit < 0 || f.Limit > 1000 {
 		return nil, after, invalid("Filter.Limit is %d; want 1 to 1000, or 0 for the default", f.Limit)
+	}
+	if f.AllAccounts == (f.Account != "") {
+		return nil, after, invalid("Filter needs either Account or AllAccounts")
 	}
 	if f.Account != "" {
 		if err := checkText("Filter.Account", f.Account, maxName); err != nil {

@@ -18,8 +18,8 @@ type HTTPConfig struct {
 	// Account returns the authenticated account of a request, in up to 255 bytes.
 	// Whoever has an account can replay its responses, and a replay does not reach
 	// the handler, so check permissions here or further out. An error or an empty
-	// account is answered with 401, or with the code and headers of a
-	// [*retry.StatusError]. It must not read the body.
+	// account is answered with 401, or with the code, WWW-Authenticate and
+	// Retry-After of a [*retry.StatusError]. It must not read the body.
 	Account func(*http.Request) (string, error)
 
 	// Transactional runs the handler in a transaction, which it gets from [TxFrom],
@@ -49,7 +49,7 @@ type HTTPConfig struct {
 //	413  the body is larger than Config.MaxRequest
 //	422  the key was used with another method, path, query or body
 //	500  the key is Uncertain
-//	503  the database failed; with Retry-After
+//	503  the database failed, or the handler's context ended and it gave no answer
 //
 // A repeat gets the first response, less its cookies, with "Idempotent-Replayed:
 // true". If that was larger than Config.MaxResponse, the repeat has no body, and
@@ -118,9 +118,8 @@ func (m *middleware) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		refusal.write(w)
 		return
 	}
-	if outer := handlingFrom(r.Context()); outer.identity == req.identity {
-		outer.nothingHappened.Store(true) // or it would store our 409 for good
-		wrappedTwice.write(w)
+	if handlingFrom(r.Context()).identity == req.identity {
+		wrappedTwice.write(w) // and not 409, which the outer one would store for good
 		return
 	}
 	ctx, cancel := m.detach(r.Context())
@@ -169,9 +168,14 @@ func (m *middleware) handle(ctx context.Context, req *request, tx any, answer *r
 	r := req.with(context.WithValue(ctx, handlingKey{}, h))
 	defer removeUploads(r)
 	m.next.ServeHTTP(answer, r)
+	why := fmt.Sprint("the handler answered ", cmp.Or(answer.status, http.StatusOK))
+	if answer.status == 0 && ctx.Err() != nil { // it takes its caller for gone, and does not mean 200
+		why = fmt.Sprint("the handler gave no answer: ", context.Cause(ctx))
+		noAnswer.write(answer)
+	}
 	answer.WriteHeader(http.StatusOK) // unless the handler has
 
-	o := outcome{state: Completed, why: fmt.Sprint("the handler answered ", answer.status)}
+	o := outcome{state: Completed, why: why}
 	switch status := answer.status; {
 	case h.nothingHappened.Load(), status == http.StatusUnauthorized, status == http.StatusForbidden,
 		status == http.StatusProxyAuthRequired, status == http.StatusTooManyRequests:

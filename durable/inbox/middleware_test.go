@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"net/http/httptest"
 	"strings"
 	"sync"
 	"testing"
@@ -274,10 +275,10 @@ func TestNothingRunsWhileTheDatabaseIsAway(t *testing.T) {
 	})
 }
 
-func TestMisuseIsNamedAndLeavesTheKeyFree(t *testing.T) {
+func TestMisuseIsNamed(t *testing.T) {
 	eachMode(t, inbox.Config{}, func(t *testing.T, r *rig, mode inbox.HTTPConfig) {
 		inner := r.wrap(r.Inbox, mode, r.create)
-		got := r.serve(mode, inner.ServeHTTP).post("k")
+		got := r.serve(mode, inner.ServeHTTP).post("twice")
 		assert.Equal(t, "500 misconfigured", got.problem())
 		assert.Contains(t, got.body, "twice")
 
@@ -289,6 +290,19 @@ func TestMisuseIsNamedAndLeavesTheKeyFree(t *testing.T) {
 		assert.Contains(t, got.body, "read the body")
 
 		assert.Equal(t, http.StatusCreated, listen(t, inner).post("k").status)
+		assert.Equal(t, 1, r.count("effects"))
+	})
+}
+
+func TestAnInnerMiddlewareDoesNotFreeTheOutersKey(t *testing.T) {
+	eachMode(t, inbox.Config{}, func(t *testing.T, r *rig, mode inbox.HTTPConfig) {
+		inner := r.wrap(r.Inbox, mode, r.create)
+		s := r.serve(mode, func(w http.ResponseWriter, req *http.Request) {
+			r.create(w, req)
+			inner.ServeHTTP(httptest.NewRecorder(), req) // as a batch does with its parts
+		})
+		s.post("k")
+		assert.True(t, s.post("k").replayed())
 		assert.Equal(t, 1, r.count("effects"))
 	})
 }

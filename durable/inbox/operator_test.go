@@ -112,6 +112,7 @@ func TestListPutsStuckKeysFirstAndPages(t *testing.T) {
 		hold(t, g, func() reply { return slow.post("busy") })
 
 		list := func(f inbox.Filter) string {
+			f.AllAccounts = f.Account == ""
 			var names []string
 			for {
 				page, err := r.List(t.Context(), f)
@@ -133,7 +134,11 @@ func TestListPutsStuckKeysFirstAndPages(t *testing.T) {
 			assert.Equal(t, "g/u3 g/c3 g/c2", list(inbox.Filter{Limit: limit, Account: "globex"}))
 			assert.Equal(t, "a/u1 a/u2 a/u3 g/u3 a/free", list(inbox.Filter{Limit: limit, States: []inbox.State{inbox.Released, inbox.Uncertain}}))
 		}
-		for _, f := range []inbox.Filter{{Limit: -1}, {Limit: 1001}, {States: []inbox.State{"open"}}, {Account: "\x00"}, {After: "?"}, {After: "e30"}} {
+		for _, f := range []inbox.Filter{
+			{}, {Account: "acme", AllAccounts: true}, {Account: "\x00"},
+			{Account: "acme", Limit: -1}, {Account: "acme", Limit: 1001}, {Account: "acme", States: []inbox.State{"open"}},
+			{Account: "acme", After: "?"}, {Account: "acme", After: "e30"},
+		} {
 			_, err := r.List(t.Context(), f)
 			assert.ErrorIs(t, err, retry.ErrInvalid, "%+v", f)
 		}
@@ -192,6 +197,6 @@ func TestADamagedRecordIsAnErrorAndNotAFreeKey(t *testing.T) {
 	s.post("k")
 	r.exec("UPDATE retry_inbox SET history = '['")
 	assert.Equal(t, "503 store_unavailable", s.post("k").problem())
-	_, err := r.List(t.Context(), inbox.Filter{})
+	_, err := r.List(t.Context(), inbox.Filter{AllAccounts: true})
 	assert.ErrorContains(t, err, `key "k" is damaged`)
 }

@@ -25,13 +25,22 @@ var (
 		"An earlier request with this idempotency key may have taken effect, so it was not run again. A new key could repeat the effect.", nil}
 	unavailable = &problem{http.StatusServiceUnavailable, "store_unavailable",
 		"The outcome could not be read or stored. Send the same request again, with the same idempotency key.", http.Header{"Retry-After": {"1"}}}
+	noAnswer = &problem{http.StatusServiceUnavailable, "no_answer",
+		"The request was stopped before it had an answer. Send it again only with the same idempotency key.", http.Header{"Retry-After": {"1"}}}
 	wrappedTwice = &problem{http.StatusInternalServerError, "misconfigured",
-		"The server checks this route's idempotency key twice. Nothing was run.", nil}
+		"The server checks this route's idempotency key twice.", nil}
 	bodyConsumed = &problem{http.StatusInternalServerError, "misconfigured",
 		"The server read the body before it checked the idempotency key. Nothing was run.", nil}
 )
 
-func noAccount(status int, header http.Header) *problem {
+// noAccount passes on little of from, which may be a whole response of another service.
+func noAccount(status int, from http.Header) *problem {
+	header := http.Header{}
+	for name, values := range from {
+		if name = http.CanonicalHeaderKey(name); name == "Www-Authenticate" || name == "Retry-After" {
+			header[name] = values
+		}
+	}
 	return &problem{status, "no_account", "The request's account could not be established. Nothing was run.", header}
 }
 

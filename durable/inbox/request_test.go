@@ -206,6 +206,13 @@ func TestARequestWithNoAccountRunsAndReplaysNothing(t *testing.T) {
 	got = as("", fmt.Errorf("sessions: %w", &retry.StatusError{Code: 503, Header: http.Header{"Retry-After": {"7"}}}))
 	assert.Equal(t, "503 no_account", got.problem())
 	assert.Equal(t, "7", got.header.Get("Retry-After"))
+
+	got = as("", &retry.StatusError{Code: 401, Header: http.Header{ // another service's response
+		"WWW-Authenticate": {"Bearer"}, "Content-Length": {"7"}, "Set-Cookie": {"internal=1"},
+	}})
+	assert.Equal(t, "401 no_account", got.problem())
+	assert.Equal(t, "Bearer", got.header.Get("WWW-Authenticate"))
+	assert.Empty(t, got.header.Get("Set-Cookie"))
 	assert.EqualValues(t, 1, r.runs.Load())
 }
 

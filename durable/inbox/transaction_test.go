@@ -108,6 +108,7 @@ func TestAHungHandlerLosesItsTransaction(t *testing.T) {
 		hung := listen(t, r.wrap(r.another(), transactional, func(w http.ResponseWriter, req *http.Request) {
 			_ = execIn(req.Context(), txOf(req), addEffect) // a slow machine may have run out of time already
 			g.pass()
+			w.WriteHeader(http.StatusCreated)
 		}))
 		finish := hold(t, g, func() reply { return hung.post("k") })
 

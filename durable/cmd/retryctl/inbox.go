@@ -43,7 +43,7 @@ func (c *inboxListCommand) Run(ctx context.Context, s *session) error {
 		return err
 	}
 	return c.each(s, func(after string, first bool) (string, error) {
-		page, err := box.List(ctx, inbox.Filter{States: states, Account: account, Limit: c.Limit, After: after})
+		page, err := box.List(ctx, inbox.Filter{States: states, Account: account, AllAccounts: account == "", Limit: c.Limit, After: after})
 		switch {
 		case err != nil:
 			return "", err

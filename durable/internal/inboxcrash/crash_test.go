@@ -119,7 +119,7 @@ func TestAServerKilledUnderALease(t *testing.T) {
 				}
 				operator, err := inbox.New(b.Store, inbox.Config{})
 				require.NoError(t, err)
-				page, err := operator.List(t.Context(), inbox.Filter{States: []inbox.State{inbox.Uncertain}})
+				page, err := operator.List(t.Context(), inbox.Filter{AllAccounts: true, States: []inbox.State{inbox.Uncertain}})
 				require.NoError(t, err)
 				require.Len(t, page.Records, 1)
 				change := inbox.Change{Account: "acme", Key: "k", Revision: page.Records[0].Revision, By: "on-call", Why: "looked at the table"}
