@@ -167,6 +167,9 @@ var workerSteps = map[outbox.Step]string{
 
 func workerNext(r outbox.Record, now time.Time) string {
 	step, late := lookUp(workerSteps, r.Next), Overdue(r, now)
+	if r.Next == outbox.StepSend && r.Effect != retry.EffectNone {
+		step = "send it again, if a repeat is safe,"
+	}
 	check := fmt.Sprintf("Check that a worker is running with version %d of %s.", r.Version, r.Action)
 	switch {
 	case r.State == outbox.Sending && late != "":

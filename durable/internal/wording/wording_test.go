@@ -62,6 +62,7 @@ func TestAnswers(t *testing.T) {
 		{record{State: outbox.Blocked, Effect: none}, "has not happened", "", "Resume it"},
 		{record{State: outbox.Accepted, HasReceipt: true, Receipt: job, Next: outbox.StepPoll, NextAt: soon}, "taken it on", "or ever will", "how it is going at 2026"},
 		{record{State: outbox.Pending, Effect: none, Next: outbox.StepSend, NextAt: now}, "going to be sent", "", "send it shortly"},
+		{record{State: outbox.Pending, Next: outbox.StepSend, NextAt: now}, "may have", "any attempt", "again, if a repeat is safe, shortly"},
 		{record{State: outbox.Pending, Next: outbox.StepLookup, NextAt: past, Action: "pay", Version: 3}, "may have", "any attempt", "1h ago. Check that a worker is running with version 3 of pay."},
 		{record{State: outbox.Sending, Next: outbox.StepSend, NextAt: soon}, "under way", "any attempt", "Wait for the attempt"},
 		{record{State: outbox.Sending, Next: outbox.StepSend, NextAt: past}, "under way", "any attempt", "lease ended 1h ago"},
