@@ -36,7 +36,7 @@ type changeFlags struct {
 
 type verdictFlags struct {
 	Happened    bool `xor:"verdict" help:"It took effect."`
-	NotHappened bool `xor:"verdict" help:"It had no effect, so it may run again."`
+	NotHappened bool `xor:"verdict" help:"It had no effect, so let it run again."`
 }
 
 // Validate is called by the parser. It looks at the values, so that

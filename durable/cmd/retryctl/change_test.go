@@ -87,6 +87,8 @@ func TestUsage(t *testing.T) {
 	for line, message := range map[string]string{
 		"lsit":                                `did you mean "list"`,
 		"list --state stuck":                  `there is no state "stuck"`,
+		"list --state=":                       "--state is empty",
+		"inbox list --state=,":                "--state is empty",
 		"list --limit 0":                      "want 1 to 1000",
 		"list --limit 1001":                   "want 1 to 1000",
 		"list --account=":                     "--account is empty",

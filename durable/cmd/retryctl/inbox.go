@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
+	"fmt"
 	"maps"
 	"mime"
 	"net/http"
@@ -19,7 +21,7 @@ import (
 type inboxCommands struct {
 	List    inboxListCommand    `cmd:"" help:"List keys, those that need a person first."`
 	Show    inboxShowCommand    `cmd:"" help:"Show a key, its stored response and its history."`
-	Resolve inboxResolveCommand `cmd:"" help:"Record whether an uncertain key's work happened."`
+	Resolve inboxResolveCommand `cmd:"" help:"Record whether an uncertain key's work happened. If not, its next request runs."`
 	Prune   inboxPruneCommand   `cmd:"" help:"Delete keys that settled long ago."`
 }
 
@@ -30,9 +32,9 @@ type inboxListCommand struct {
 }
 
 func (c *inboxListCommand) Run(ctx context.Context, s *session) error {
-	states, err := wording.States(c.State, inbox.States())
+	states, err := stateFlag(c.State, inbox.States())
 	if err != nil {
-		return usage("%v", err)
+		return err
 	}
 	account := cmp.Or(c.Account...)
 	if len(c.Account) > 1 || len(c.Account) == 1 && account == "" {
@@ -75,6 +77,9 @@ func (c *inboxShowCommand) Run(ctx context.Context, s *session) error {
 		return err
 	}
 	r, err := box.Inspect(ctx, c.Account, c.Key.key())
+	if errors.Is(err, inbox.ErrNotFound) { // show any quotes that came along from a header
+		return fmt.Errorf("%w as exactly %q in the account %q", err, c.Key.key(), c.Account)
+	}
 	if err != nil {
 		return err
 	}
@@ -150,9 +155,9 @@ type inboxResolveCommand struct {
 	keyFlags
 	verdictFlags
 	changeFlags
-	Status      int    `placeholder:"CODE" help:"With --happened: the status that repeats get. The default is 200."`
-	Body        string `placeholder:"TEXT" help:"With --happened: the body that repeats get; for a key of inbox.Do, the result as JSON."`
-	ContentType string `placeholder:"TYPE" help:"The type of --body. The default is application/json."`
+	Status      int     `placeholder:"CODE" help:"With --happened: the status that repeats get. The default is 200."`
+	Body        *string `placeholder:"TEXT" help:"With --happened: the body that repeats get; for a key of inbox.Do, the result as JSON."`
+	ContentType string  `placeholder:"TYPE" help:"The type of --body. The default is application/json."`
 }
 
 func (c *inboxResolveCommand) Run(ctx context.Context, s *session) error {
@@ -182,24 +187,30 @@ func (c *inboxResolveCommand) Run(ctx context.Context, s *session) error {
 // response checks what it can, because a stored response cannot be corrected.
 func (c *inboxResolveCommand) response() (inbox.Response, error) {
 	response := inbox.Response{Status: c.Status}
-	if c.NotHappened && (c.Status != 0 || c.Body != "" || c.ContentType != "") {
+	if c.NotHappened && (c.Status != 0 || c.Body != nil || c.ContentType != "") {
 		return response, usage("--status, --body and --content-type go only with --happened")
 	}
-	if c.Body == "" && c.ContentType == "" {
+	switch {
+	case c.Body == nil && c.ContentType == "":
 		return response, nil
+	case c.Body == nil:
+		return response, usage("--content-type goes only with --body")
+	case *c.Body == "": // as from a file that could not be read
+		return response, usage("--body is empty; give the response, or leave it out to store none")
 	}
+	body := *c.Body
 	contentType := cmp.Or(c.ContentType, "application/json")
 	mediaType, _, err := mime.ParseMediaType(contentType)
 	if err != nil {
 		return response, usage("--content-type: %v", err)
 	}
 	if strings.HasSuffix(mediaType, "json") {
-		c.Body = strings.TrimPrefix(c.Body, "\ufeff") // from a file that Windows saved
-		if err := json.Unmarshal([]byte(c.Body), new(json.RawMessage)); err != nil {
+		body = strings.TrimPrefix(body, "\ufeff") // from a file that Windows saved
+		if err := json.Unmarshal([]byte(body), new(json.RawMessage)); err != nil {
 			return response, usage("--body is not JSON (%v); correct it, or give --content-type", err)
 		}
 	}
-	response.Header, response.Body = http.Header{"Content-Type": {contentType}}, []byte(c.Body)
+	response.Header, response.Body = http.Header{"Content-Type": {contentType}}, []byte(body)
 	return response, nil
 }
 

@@ -59,6 +59,7 @@ func TestInboxListShowAndPrune(t *testing.T) {
 		assert.True(t, strings.HasPrefix(stuck, "The key is uncertain. Its work may have happened."), stuck)
 		assert.Contains(t, stuck, `--why '' --account='o'\''neil & co' -- stuck`)
 		d.run("inbox show stuck --account acme").fails(3, "no such key")
+		d.run(`inbox show "done" --account acme`).fails(3, `exactly "\"done\"" in the account "acme"`)
 
 		done := d.run("inbox show done --account acme --json")
 		assert.JSONEq(t, fmt.Sprintf(`{"account": "acme", "key": "done", "action": "POST /orders", "revision": %.0f, "state": "completed",
@@ -80,6 +81,8 @@ func TestInboxResolve(t *testing.T) {
 		d.resolveKey("happened", "").fails(2, "either --happened or --not-happened")
 		d.resolveKey("happened", "--happened --body {order:7}").fails(2, "--body is not JSON")
 		d.resolveKey("happened", "--happened --body x --content-type /").fails(2, "--content-type")
+		d.resolveKey("happened", "--happened --body", "").fails(2, "--body is empty")
+		d.resolveKey("happened", "--happened --content-type text/plain").fails(2, "only with --body")
 		d.resolveKey("happened", "--happened --status 500").fails(2, "200 to 399")
 		d.resolveKey("happened", "--not-happened --status 201").fails(2, "only with --happened")
 		d.resolveKey("happened", "--happened --revision 12345").fails(4, "changed meanwhile")

@@ -76,9 +76,9 @@ func (c *listCommand) Validate() error {
 }
 
 func (c *listCommand) Run(ctx context.Context, s *session) error {
-	states, err := wording.States(c.State, outbox.States())
+	states, err := stateFlag(c.State, outbox.States())
 	if err != nil {
-		return usage("%v", err)
+		return err
 	}
 	box, err := s.outbox(ctx)
 	if err != nil {
@@ -102,6 +102,18 @@ func (c *listCommand) Run(ctx context.Context, s *session) error {
 		}
 		return page.Next, nil
 	})
+}
+
+// stateFlag reads --state. An unset variable in a script must not widen it to every state.
+func stateFlag[S ~string](values []string, known []S) ([]S, error) {
+	states, err := wording.States(values, known)
+	switch {
+	case err != nil:
+		return nil, usage("%v", err)
+	case values != nil && len(states) == 0:
+		return nil, usage("--state is empty; give a state, or leave it out for all")
+	}
+	return states, nil
 }
 
 func (s *session) noMatch(what string, named bool) {

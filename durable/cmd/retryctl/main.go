@@ -28,7 +28,7 @@ import (
 )
 
 const description = `Show and resolve durable operations, and answer "is another click safe?":
-may it be asked for again under a new key, or done by hand?
+may an operation be asked for again under a new key, or done by hand?
 
 Exit codes: 0 done; 1 the database or the system failed; 2 bad usage; 3 not found;
 4 the record changed meanwhile; 5 not allowed; 130 interrupted.`
@@ -42,8 +42,8 @@ type commandLine struct {
 	List    listCommand    `cmd:"" help:"List operations, those that need a person first."`
 	Counts  countsCommand  `cmd:"" help:"Count operations by state."`
 	Show    showCommand    `cmd:"" help:"Say whether another click is safe, with the evidence."`
-	Resolve resolveCommand `cmd:"" help:"Record whether an uncertain or blocked operation happened."`
-	Resume  resumeCommand  `cmd:"" help:"Set a blocked or uncertain operation going again."`
+	Resolve resolveCommand `cmd:"" help:"Record whether an uncertain or blocked operation happened. If not, it is sent again."`
+	Resume  resumeCommand  `cmd:"" help:"Set a blocked or uncertain operation going again. It is sent only if that is safe."`
 	Cancel  cancelCommand  `cmd:"" help:"Stop an operation. This does not stop the receiver."`
 	Prune   pruneCommand   `cmd:"" help:"Delete operations that settled long ago."`
 	Inbox   inboxCommands  `cmd:"" help:"List, show, resolve and prune a receiver's keys."`
