@@ -79,7 +79,7 @@ func (v *visit) redirect(to string) {
 // link returns a relative URL from names and values, leaving out the empty values.
 func link(pairs ...string) string {
 	query := url.Values{}
-	for i := 0; i < len(pairs); i += 2 {
+	for i := 0; i+1 < len(pairs); i += 2 {
 		if pairs[i+1] != "" {
 			query.Set(pairs[i], pairs[i+1])
 		}

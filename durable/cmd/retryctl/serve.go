@@ -66,7 +66,9 @@ func serve(ctx context.Context, listener net.Listener, handler http.Handler) err
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 10*time.Second)
 	defer cancel()
 	err := server.Shutdown(ctx)
-	<-stopped
+	if cause := <-stopped; !errors.Is(cause, http.ErrServerClosed) {
+		return cause
+	}
 	return err
 }
 

@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"net/http"
 	"net/http/httptest"
+	"net/url"
 	"path/filepath"
 	"testing"
 	"time"
@@ -28,7 +29,7 @@ type article struct {
 
 var (
 	errThrottled = retry.After(retry.Rejected(errors.New("429 Too Many Requests")), 30*time.Second)
-	errLost      = retry.Transient(errors.New(`Post "https://cms.example/posts": read: connection reset by peer`))
+	errLost      = retry.Transient(&url.Error{Op: "Post", URL: "https://cms.example/posts", Err: errors.New("read: connection reset by peer")})
 	errDenied    = retry.Mark(errors.New("401 Unauthorized: the token has expired"), retry.Verdict{Class: retry.ClassDenied, Effect: retry.EffectNone})
 	errInvalid   = retry.Mark(errors.New("422 Unprocessable Entity: the title is too long"), retry.Verdict{Class: retry.ClassPermanent, Effect: retry.EffectNone})
 )
