@@ -157,6 +157,26 @@ func fill(t testing.TB, b storetest.Backend, n int64, at time.Time) {
 	require.NoError(t, err)
 }
 
+func TestListDoesNotSlowWithStoredKeys(t *testing.T) {
+	b := storetest.SQLite(t)
+	r := newRig(t, b, inbox.Config{})
+	quickest := func(keys int64) time.Duration { // of many, so that a busy machine does not count
+		r.exec("DELETE FROM retry_inbox")
+		fill(t, b, keys, r.clock.Now())
+		best := time.Hour
+		for range 20 {
+			began := time.Now()
+			page, err := r.List(t.Context(), inbox.Filter{AllAccounts: true, Limit: 5})
+			best = min(best, time.Since(began))
+			require.NoError(t, err)
+			require.Len(t, page.Records, 5)
+		}
+		return best
+	}
+	few := quickest(10)
+	assert.Less(t, quickest(20_000), 15*few)
+}
+
 func TestPruneTakesOnlyOldSettledKeys(t *testing.T) {
 	storetest.Each(t, func(t *testing.T, b storetest.Backend) {
 		r := newRig(t, b, inbox.Config{Lease: 100 * time.Hour})

@@ -62,6 +62,8 @@ const (
 
 // selectRows reads the rows that tail picks. Its arguments start at $2, and it
 // may use the time as "now".
+//
+// CROSS JOIN keeps the table outermost, or SQLite would sort a whole state to list a page.
 func (in *Inbox) selectRows(ctx context.Context, c sqldb.Conn, response, tail string, args ...any) (rows []*row, _ error) {
 	now, micros := in.now()
 	err := c.Each(ctx, func(source sqldb.Row) error {
@@ -69,7 +71,7 @@ func (in *Inbox) selectRows(ctx context.Context, c sqldb.Conn, response, tail st
 		rows = append(rows, r)
 		return err
 	}, `SELECT now, account, key, action, fingerprint, state, run, lease_until, revision, created_at, updated_at,
-		history, status, omitted, `+response+" FROM retry_inbox, (SELECT "+now+" AS now) AS clock "+tail, append([]any{micros}, args...)...)
+		history, status, omitted, `+response+" FROM retry_inbox CROSS JOIN (SELECT "+now+" AS now) AS clock "+tail, append([]any{micros}, args...)...)
 	return rows, err
 }
 
