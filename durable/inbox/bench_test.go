@@ -1,6 +1,7 @@
 package inbox_test
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -64,16 +65,24 @@ func newShop(b *testing.B, backend storetest.Backend) shop {
 	return shop{in, backend, b}
 }
 
-func (s shop) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	_, err := io.Copy(io.Discard, r.Body)
-	require.NoError(s.b, err)
+func (s shop) place(r *http.Request) error {
+	if _, err := io.Copy(io.Discard, r.Body); err != nil {
+		return err
+	}
 	if tx, ok := inbox.TxFrom[any](r.Context()); ok {
-		require.NoError(s.b, execIn(r.Context(), tx, addEffect))
-	} else {
-		tx, err := s.DB.BeginTx(r.Context(), nil)
-		require.NoError(s.b, err)
-		require.NoError(s.b, execIn(r.Context(), tx, addEffect))
-		require.NoError(s.b, tx.Commit())
+		return execIn(r.Context(), tx, addEffect)
+	}
+	tx, err := s.DB.BeginTx(r.Context(), nil)
+	if err != nil {
+		return err
+	}
+	return errors.Join(execIn(r.Context(), tx, addEffect), tx.Commit())
+}
+
+func (s shop) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if err := s.place(r); err != nil {
+		http.Error(w, err.Error(), http.StatusInternalServerError)
+		return
 	}
 	w.Header().Set("Content-Type", "application/json")
 	w.WriteHeader(http.StatusCreated)

@@ -77,5 +77,5 @@ func replay(w http.ResponseWriter, key *Record) {
 		w.Header().Set("Idempotent-Body-Omitted", "true")
 	}
 	w.WriteHeader(key.Response.Status)
-	_, _ = w.Write(key.Response.Body) //nolint:gosec // these are the handler's own bytes, under its own Content-Type
+	_, _ = w.Write(key.Response.Body) // it fails only if the caller has gone
 }
