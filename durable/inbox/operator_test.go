@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -208,6 +209,16 @@ func TestPruneTakesOnlyOldSettledKeys(t *testing.T) {
 		assert.Equal(t, 2, deleted)
 		_, err = r.Prune(t.Context(), 0, nil)
 		assert.ErrorIs(t, err, retry.ErrInvalid)
+	})
+}
+
+func TestALongPruneLetsSQLitesWritersIn(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b := storetest.SQLite(t)
+		r := newRig(t, b, inbox.Config{})
+		fill(t, b, 1001, r.clock.Now())
+		r.clock.Advance(48 * time.Hour)
+		storetest.AssertPruneRests(t, r.Prune)
 	})
 }
 

@@ -21,9 +21,10 @@ func (in *Inbox) Prune(ctx context.Context, age time.Duration, progress func(del
 	if age <= 0 {
 		return 0, invalid("the age to prune at is %v; it must be positive", age)
 	}
-	total := 0
+	total, pace := 0, in.db.Pace()
 	for _, state := range []State{Completed, Released} {
 		for deleted := pruneBatch; deleted == pruneBatch; {
+			pace(ctx)
 			var err error
 			if deleted, err = in.pruneSome(ctx, state, age); err != nil {
 				return total, fmt.Errorf("inbox: prune: %w", err)

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -158,6 +159,16 @@ func TestPruneRemovesOnlyWhatSettledLongAgo(t *testing.T) {
 		assert.Equal(t, []any{first.ID, outbox.Pending}, []any{again.ID, again.State}, "a pruned key is free again")
 		_, err = r.Prune(t.Context(), 0, nil)
 		assert.ErrorIs(t, err, retry.ErrInvalid)
+	})
+}
+
+func TestALongPruneLetsSQLitesWritersIn(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, storetest.SQLite(t), fakeTime(), action{})
+		r.enqueue(numbered(1001)...)
+		r.exec(`UPDATE retry_outbox_status SET state = 'succeeded', due_at = NULL, ledger = '{}'`)
+		r.clock.Advance(48 * time.Hour)
+		storetest.AssertPruneRests(t, r.Prune)
 	})
 }
 

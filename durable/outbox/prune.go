@@ -41,8 +41,10 @@ func (o *Outbox) pruneRegularly(ctx context.Context) {
 }
 
 func (o *Outbox) prune(ctx context.Context, age time.Duration, ours func(*row) bool, progress func(int)) (total int, _ error) {
+	pace := o.db.Pace()
 	for _, state := range []State{Succeeded, Failed, Cancelled} {
 		for after, more := int64(0), true; more; {
+			pace(ctx)
 			var seqs []int64
 			err := o.transact(ctx, func(ctx context.Context, tx sqldb.Conn, now moment) error {
 				rows, err := selectRows(ctx, tx, withoutPayload, "WHERE s.state = $1 AND s.seq > $2 ORDER BY s.seq LIMIT $3"+lockFree(tx),

@@ -91,7 +91,7 @@ func (s *session) openSQLite(ctx context.Context, path string, a access) (outbox
 	if err != nil {
 		return nil, err
 	}
-	s.name, s.sqlite, s.closers = filepath.Base(path), true, append(s.closers, store)
+	s.name, s.closers = filepath.Base(path), append(s.closers, store)
 	return store, nil
 }
 

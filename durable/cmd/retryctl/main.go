@@ -55,7 +55,6 @@ type commandLine struct {
 type session struct {
 	source  string // as given to --db
 	name    string // of the database, once it is open
-	sqlite  bool   // likewise
 	json    bool
 	out     *printer
 	stderr  io.Writer

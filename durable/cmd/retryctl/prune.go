@@ -20,15 +20,11 @@ type pruner interface {
 }
 
 func (f pruneFlags) prune(ctx context.Context, s *session, what string, box pruner) error {
-	reported, rested := time.Now(), time.Now()
+	reported := time.Now()
 	deleted, err := box.Prune(ctx, time.Duration(f.OlderThan), func(deleted int) {
 		if time.Since(reported) >= progressEvery {
 			reported = time.Now()
 			s.note("Deleted %s so far.", humanize.Comma(int64(deleted)))
-		}
-		if s.sqlite && time.Since(rested) >= restEvery {
-			time.Sleep(rest)
-			rested = time.Now()
 		}
 	})
 	switch {
@@ -42,13 +38,6 @@ func (f pruneFlags) prune(ctx context.Context, s *session, what string, box prun
 }
 
 const progressEvery = time.Second
-
-// SQLite has one write lock and no queue for it: a waiting writer tries again
-// every 100ms. Without a longer rest between batches, a prune starves the application.
-const (
-	restEvery = 200 * time.Millisecond
-	rest      = 120 * time.Millisecond
-)
 
 type pruneCommand struct{ pruneFlags }
 

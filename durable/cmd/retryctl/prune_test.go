@@ -49,34 +49,6 @@ func TestALongPruneReportsProgress(t *testing.T) {
 	})
 }
 
-// busyPruner runs 20ms batches back to back, and notes how long it kept writers out.
-type busyPruner struct{ longest time.Duration }
-
-func (p *busyPruner) Prune(_ context.Context, _ time.Duration, progress func(int)) (int, error) {
-	free := time.Now()
-	for batch := range 100 {
-		time.Sleep(20 * time.Millisecond)
-		committed := time.Now()
-		p.longest = max(p.longest, committed.Sub(free))
-		if progress(batch + 1); time.Since(committed) > 100*time.Millisecond {
-			free = time.Now()
-		}
-	}
-	return 100, nil
-}
-
-func TestALongPruneLetsSQLitesWritersIn(t *testing.T) {
-	s := &session{source: atSQLite(t).Source, out: newPrinter(io.Discard), stderr: io.Discard}
-	_, err := s.open(t.Context(), asItIs)
-	require.NoError(t, err)
-	require.NoError(t, s.close())
-	synctest.Test(t, func(t *testing.T) {
-		var p busyPruner
-		require.NoError(t, pruneFlags{age(day)}.prune(t.Context(), s, "keys", &p))
-		assert.Less(t, p.longest, 300*time.Millisecond)
-	})
-}
-
 func TestAnInterruptHasItsOwnExitCode(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
