@@ -56,7 +56,7 @@ func main() {
 			case "list":
 				listing(ctx, store, *operations*20)
 			default:
-				log.Fatalf("there is no measure %q", measure)
+				log.Panicf("there is no measure %q", measure)
 			}
 		}
 	}
