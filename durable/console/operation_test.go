@@ -65,7 +65,7 @@ func TestActions(t *testing.T) {
 
 			entry := s.Get(r).History[len(r.History)]
 			assert.Equal(t, "on-call", entry.By)
-			assert.Equal(t, "checked the receiver", entry.Note)
+			assert.Equal(t, "checked the receiver", entry.Why)
 			assert.Equal(t, c.choice == "happened", entry.Reference == "post-9")
 			before := s.Sends
 			assert.Equal(t, c.end, s.Step(r, nil).State, "case %d", i)

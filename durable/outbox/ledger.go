@@ -173,5 +173,5 @@ type order struct {
 	step      Step
 	happened  bool   // for StepResolve
 	reference string // for StepResolve
-	by, note  string
+	by, why   string
 }

@@ -58,7 +58,7 @@ func (m *machine) onDue() {
 	}
 	if m.Next == StepSend {
 		if stop := m.objection(); stop != "" {
-			m.entries = append(m.entries, Entry{Step: StepSend, Why: m.Reason, Outcome: OutcomeNotRun})
+			m.entries = append(m.entries, Entry{Step: StepSend, Trigger: m.Reason, Outcome: OutcomeNotRun})
 			m.stopSending(stop)
 			return
 		}
@@ -306,7 +306,7 @@ func allows(s State, cancelled bool, step Step) bool {
 // onOrder carries out an order that is allowed. It needs no rules: a new budget
 // is a zero one, and the worker that finds it applies the action's policy.
 func (m *machine) onOrder(o order) {
-	entry := Entry{Step: o.step, By: o.by, Note: o.note, Reference: o.reference}
+	entry := Entry{Step: o.step, By: o.by, Why: o.why, Reference: o.reference}
 	switch {
 	case o.step == StepCancel:
 		m.cancel()

@@ -36,7 +36,7 @@ func (m *machine) cutShort(how Outcome) result {
 // is charged, and the doubt that it leaves is kept.
 func (m *machine) release(r result) Entry {
 	entry := r.entry()
-	entry.Why = m.Reason
+	entry.Trigger = m.Reason
 	m.Started, m.Cost = time.Time{}, 0
 	if r.step == StepSend || r.text != "" || r.receipt() != nil {
 		m.LastError = r.text

@@ -18,7 +18,7 @@ type Change struct {
 	Why      string    // up to 4096 bytes
 }
 
-const maxNote = 4096
+const maxText = 4096
 
 // Resolve tells an Uncertain or Blocked operation what a person has found out.
 //
@@ -31,7 +31,7 @@ func (o *Outbox) Resolve(ctx context.Context, c Change, effect retry.Effect, ref
 		return Record{}, invalid("the effect is %v; want applied or none", effect)
 	}
 	if reference != "" {
-		if err := checkText("the reference", reference, maxNote); err != nil {
+		if err := checkText("the reference", reference, maxText); err != nil {
 			return Record{}, err
 		}
 	}
@@ -57,14 +57,14 @@ func (o *Outbox) command(ctx context.Context, to Change, what order) (Record, er
 		checkText("Change.Account", to.Account, maxName),
 		checkText("Change.ID", string(to.ID), maxName),
 		checkText("Change.By", to.By, maxName),
-		checkText("Change.Why", to.Why, maxNote),
+		checkText("Change.Why", to.Why, maxText),
 	); err != nil {
 		return Record{}, err
 	}
 	if to.Revision <= 0 {
 		return Record{}, invalid("Change.Revision is %d; want the record's", to.Revision)
 	}
-	what.by, what.note = to.By, to.Why
+	what.by, what.why = to.By, to.Why
 
 	c, err := o.amend(ctx, "WHERE o.id = $1", tidyID(to.ID), func(c *change, now moment) error {
 		switch seen := c.revision - 1; {

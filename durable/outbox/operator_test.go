@@ -75,7 +75,7 @@ func TestOperatorsOrders(t *testing.T) {
 					got, err = give(r.console(), t.Context(), changeTo(got))
 					require.NoError(t, err)
 					entry := got.History[len(got.History)-1]
-					assert.Equal(t, []any{"on-call", "checked the receiver", r.clock.Now()}, []any{entry.By, entry.Note, entry.End})
+					assert.Equal(t, []any{"on-call", "checked the receiver", r.clock.Now()}, []any{entry.By, entry.Why, entry.End})
 					assert.False(t, got.Settled())
 				}
 

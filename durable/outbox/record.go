@@ -119,7 +119,7 @@ func (r Record) Allows(step Step) bool { return allows(r.State, r.CancelRequeste
 // no news leaves none.
 type Entry struct {
 	Step    Step      `json:"step"`
-	Why     Reason    `json:"why,omitzero"`     // why a worker's step was scheduled
+	Trigger Reason    `json:"trigger,omitzero"` // why a worker's step was scheduled
 	Attempt int       `json:"attempt,omitzero"` // for a send: its number, from 1
 	Cost    int       `json:"cost,omitzero"`    // for a send: its attempts, nested ones included
 	Start   time.Time `json:"start,omitzero"`   // zero for an operator's step, or one not run
@@ -130,8 +130,8 @@ type Entry struct {
 	Error     string  `json:"error,omitzero"`
 	Late      bool    `json:"late,omitzero"` // reported by a worker that had lost its lease
 
-	By   string `json:"by,omitzero"`   // the operator
-	Note string `json:"note,omitzero"` // the operator's reason
+	By  string `json:"by,omitzero"`  // the operator
+	Why string `json:"why,omitzero"` // the operator's reason
 
 	State  State  `json:"state"`  // of the operation afterwards
 	Reason Reason `json:"reason"` // for that state

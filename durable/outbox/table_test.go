@@ -150,18 +150,18 @@ func TestTheHistorySaysWhyEachAttemptRan(t *testing.T) {
 		at := func(seconds int) time.Time { return start.Add(time.Duration(seconds) * time.Second) }
 		assert.Equal(t, []outbox.Entry{
 			{
-				Step: "send", Why: "enqueued", Attempt: 1, Cost: 1, Start: at(0), End: at(0),
+				Step: "send", Trigger: "enqueued", Attempt: 1, Cost: 1, Start: at(0), End: at(0),
 				Outcome: "no-effect", Error: "429 Too Many Requests", State: "pending", Reason: "throttled",
 			},
 			{
-				Step: "send", Why: "throttled", Attempt: 2, Cost: 1, Start: at(120), End: at(120),
+				Step: "send", Trigger: "throttled", Attempt: 2, Cost: 1, Start: at(120), End: at(120),
 				Outcome: "unknown", Error: "the reply was lost", State: "pending", Reason: "transient",
 			},
 			{
-				Step: "send", Why: "transient", Attempt: 3, Cost: 1, Start: at(121), End: at(121),
+				Step: "send", Trigger: "transient", Attempt: 3, Cost: 1, Start: at(121), End: at(121),
 				Outcome: "accepted", Reference: "job-7", State: "accepted", Reason: "accepted",
 			},
-			{Step: "poll", Why: "accepted", Start: at(124), End: at(124), Outcome: "completed", State: "succeeded", Reason: "completed"},
+			{Step: "poll", Trigger: "accepted", Start: at(124), End: at(124), Outcome: "completed", State: "succeeded", Reason: "completed"},
 		}, got.History)
 		assert.Equal(t, outbox.Receipt{Reference: "job-7"}, got.Receipt)
 		assert.Equal(t, retry.EffectApplied, got.Effect)

@@ -40,7 +40,7 @@ func TestChanges(t *testing.T) {
 			d.change(c.command, r).fails(4, "show it again")
 
 			entry := d.Get(r).History[len(r.History)]
-			assert.Equal(t, [2]string{"on-call", "checked"}, [2]string{entry.By, entry.Note})
+			assert.Equal(t, [2]string{"on-call", "checked"}, [2]string{entry.By, entry.Why})
 			assert.Equal(t, i == 0, entry.Reference == "post-9")
 			before := d.Sends
 			d.Step(r, nil)

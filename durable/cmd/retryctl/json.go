@@ -104,10 +104,10 @@ func detailOf(r outbox.Record, now time.Time) detailJSON {
 	}
 	d.History = each(r.History, func(e outbox.Entry) entryJSON {
 		return entryJSON{
-			Step: e.Step, ScheduledBecause: orNull(e.Why), Attempt: orNull(e.Attempt), AttemptsUsed: orNull(e.Cost),
+			Step: e.Step, ScheduledBecause: orNull(e.Trigger), Attempt: orNull(e.Attempt), AttemptsUsed: orNull(e.Cost),
 			StartedAt: timeOrNull(e.Start), EndedAt: timeOrNull(e.End), Outcome: orNull(e.Outcome),
 			Reference: orNull(e.Reference), Error: orNull(wording.HidePasswords(e.Error)), Late: e.Late,
-			Operator: orNull(e.By), Why: orNull(e.Note), State: e.State, Reason: e.Reason,
+			Operator: orNull(e.By), Why: orNull(e.Why), State: e.State, Reason: e.Reason,
 		}
 	})
 	return d

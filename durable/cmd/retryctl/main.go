@@ -1,7 +1,7 @@
 // Retryctl shows and resolves the durable operations in an application's SQLite
 // file or PostgreSQL database. It needs none of the application's types.
 //
-//	go install github.com/retry/retry/durable/cmd/retryctl@latest
+//	go install github.com/retry/retry/durable/cmd/retryctl@main
 //	retryctl list --db app.db --state uncertain
 //
 // Run "retryctl --help" for the commands. The runbook, docs/runbook.md in the

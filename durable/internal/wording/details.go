@@ -69,7 +69,7 @@ func Timeline(r outbox.Record) []Event {
 		events = append(events, event)
 	}
 	if r.State == outbox.Sending {
-		events = append(events, Event{Title: "An attempt has started, and has not reported", State: outbox.Sending, Details: details(outbox.Entry{Why: r.Reason})})
+		events = append(events, Event{Title: "An attempt has started, and has not reported", State: outbox.Sending, Details: details(outbox.Entry{Trigger: r.Reason})})
 	}
 	return events
 }
@@ -122,11 +122,11 @@ func details(e outbox.Entry) []Fact {
 			facts = append(facts, Fact{label, Visible(value), literal})
 		}
 	}
-	if e.Why != "" {
-		add("Scheduled", "because "+e.Why.Explain(), false)
+	if e.Trigger != "" {
+		add("Scheduled", "because "+e.Trigger.Explain(), false)
 	}
 	add("Reference", e.Reference, true)
 	add("Error", HidePasswords(e.Error), true)
-	add("Note", e.Note, false)
+	add("Note", e.Why, false)
 	return facts
 }

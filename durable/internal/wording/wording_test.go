@@ -148,7 +148,7 @@ func TestChoicesSayWhatFollows(t *testing.T) {
 
 func TestTimeline(t *testing.T) {
 	events := wording.Timeline(record{State: outbox.Sending, Reason: outbox.ReasonResumed, History: []outbox.Entry{
-		{Step: outbox.StepSend, Attempt: 1, Cost: 3, Outcome: outbox.OutcomeLeaseLost, Why: outbox.ReasonEnqueued, Start: past, End: now, Error: "a\nb"},
+		{Step: outbox.StepSend, Attempt: 1, Cost: 3, Outcome: outbox.OutcomeLeaseLost, Trigger: outbox.ReasonEnqueued, Start: past, End: now, Error: "a\nb"},
 		{Step: outbox.StepSend, Outcome: outbox.OutcomeNotRun},
 		{Step: outbox.StepLookup, Outcome: "of-a-later-release"},
 		{Step: outbox.StepSend, Outcome: outbox.OutcomeAccepted, Late: true},

@@ -52,7 +52,7 @@ func resolveAsHappened(t *testing.T, b tab, a *app) {
 	r := a.step(lost)
 	assert.Equal(t, outbox.Succeeded, r.State)
 	assert.Equal(t, "post-7731", r.Receipt.Reference)
-	assert.Equal(t, "the post is live", r.History[len(r.History)-1].Note)
+	assert.Equal(t, "the post is live", r.History[len(r.History)-1].Why)
 	assert.Equal(t, sends, a.sends, "it is not sent again")
 
 	b.load(click(".trail a"))
