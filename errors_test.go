@@ -72,7 +72,7 @@ func TestMessages(t *testing.T) {
 		},
 		{
 			retry.Policy{MaxAttempts: 4}, retry.Idempotent(layers(failing(errLost), 2)),
-			"retry: gave up after 2 attempts: gave up after 2 attempts: reply lost; try again later",
+			"retry: gave up after 2 attempts (4 with the nested ones): gave up after 2 attempts: reply lost; try again later",
 		},
 		{
 			retry.Policy{}, retry.Idempotent(func(ctx context.Context) error { return wrap(layers(failing(errLost), 3)(ctx)) }),

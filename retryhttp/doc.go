@@ -21,7 +21,8 @@
 //
 // # Secrets
 //
-// The errors and events of this package hold no userinfo, path, query, header
-// value or body. http.Client does wrap every error in a *url.Error that quotes
-// the URL; an enclosing retry.Error cuts that down to the scheme and host.
+// The errors and events of this package hold no userinfo, path, query or body,
+// and no header of the request but its idempotency key. http.Client does wrap
+// every error in a *url.Error that quotes the URL; an enclosing retry.Error cuts
+// that down to the scheme and host.
 package retryhttp
