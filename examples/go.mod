@@ -13,7 +13,7 @@ replace (
 require (
 	github.com/jackc/pgx/v5 v5.13.0
 	github.com/lib/pq v1.12.3
-	github.com/retry/retry v0.0.0-20261225200808-82be086b4d62
+	github.com/retry/retry v0.0.0-20261225215244-ade3248cd341
 	github.com/retry/retry/durable v0.0.0
 	github.com/retry/retry/retryotel v0.0.0-00010101000000-000000000000
 	github.com/sony/gobreaker/v2 v2.4.0

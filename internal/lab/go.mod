@@ -27,7 +27,7 @@ require (
 	github.com/riverqueue/river/riverdriver v0.51.2
 	github.com/riverqueue/river/riverdriver/riverpgxv5 v0.51.2
 	github.com/riverqueue/river/riverdriver/riversqlite v0.51.2
-	github.com/retry/retry v0.0.0-20261225200808-82be086b4d62
+	github.com/retry/retry v0.0.0-20261225215244-ade3248cd341
 	github.com/retry/retry/durable v0.0.0
 	github.com/sethvargo/go-retry v0.5.0
 	github.com/stretchr/testify v1.12.1
