@@ -1,7 +1,6 @@
 package inbox_test
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"database/sql"
@@ -41,7 +40,7 @@ type rig struct {
 	t     *testing.T
 	cfg   inbox.Config
 	clock *retrytest.Clock
-	log   logBuffer
+	log   storetest.Log
 	runs  atomic.Int32 // of handlers
 }
 
@@ -273,21 +272,4 @@ func eventually(t *testing.T, what string, holds func() bool) {
 	for began := time.Now(); !holds(); time.Sleep(5 * time.Millisecond) {
 		require.Less(t, time.Since(began), patience, "still waiting for %s", what)
 	}
-}
-
-type logBuffer struct {
-	mu   sync.Mutex
-	text bytes.Buffer
-}
-
-func (l *logBuffer) Write(p []byte) (int, error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.text.Write(p)
-}
-
-func (l *logBuffer) String() string {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.text.String()
 }

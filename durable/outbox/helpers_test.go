@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"log/slog"
-	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -262,26 +261,8 @@ func eventually(t *testing.T, what string, holds func() bool) {
 	}
 }
 
-// logBook holds what an outbox has logged.
-type logBook struct {
-	mu   sync.Mutex
-	text strings.Builder
-}
-
-func logTo(cfg *outbox.Config) *logBook {
-	log := new(logBook)
+func logTo(cfg *outbox.Config) *storetest.Log {
+	log := new(storetest.Log)
 	cfg.Logger = slog.New(slog.NewTextHandler(log, nil))
 	return log
-}
-
-func (l *logBook) Write(line []byte) (int, error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.text.Write(line)
-}
-
-func (l *logBook) count(words string) int {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return strings.Count(l.text.String(), words)
 }

@@ -142,10 +142,10 @@ func TestAStepThatIgnoresItsTimeoutIsLoggedAndKeepsItsLease(t *testing.T) {
 	r := newRig(t, storetest.SQLite(t), cfg, action{Policy: retry.Policy{AttemptTimeout: time.Millisecond}, Send: newSender(g.reply).send})
 	r.enqueue("k")
 	resume := r.stall(g, "k")
-	eventually(t, "the warning", func() bool { return log.count("ignores its timeout") > 0 })
+	eventually(t, "the warning", func() bool { return log.Count("ignores its timeout") > 0 })
 
 	r.clock.Advance(time.Minute)
 	eventually(t, "a renewal", func() bool { return r.get("k").NextAt.After(r.clock.Now()) })
 	assert.Equal(t, []string{"send:completed"}, outcomes(resume(done)))
-	assert.Equal(t, 1, log.count("ignores its timeout"))
+	assert.Equal(t, 1, log.Count("ignores its timeout"))
 }

@@ -82,7 +82,7 @@ func TestStoredErrorsAreShortAndPanicsAreLogged(t *testing.T) {
 		got := r.drive("k")
 		assert.Regexp(t, "^panic: a b; c é+…$", got.LastError)
 		assert.Less(t, len(got.LastError), 1100)
-		assert.Positive(t, log.count("observe_test.go"))
-		assert.Equal(t, 1, log.count("needs a person"))
+		assert.Positive(t, log.Count("observe_test.go"))
+		assert.Equal(t, 1, log.Count("needs a person"))
 	})
 }

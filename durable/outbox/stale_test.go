@@ -188,7 +188,7 @@ func TestStaleEvidenceAgainstAFinalStateIsShown(t *testing.T) {
 			got := resume(c.stale)
 			assert.Equal(t, outbox.Failed, got.State, name)
 			assert.Equal(t, c.effect, got.Effect, name)
-			assert.Equal(t, c.effect != retry.EffectNone, log.count("after all") == 1, name)
+			assert.Equal(t, c.effect != retry.EffectNone, log.Count("after all") == 1, name)
 		}
 	})
 }
