@@ -8,7 +8,6 @@ import (
 	"strings"
 	"sync"
 	"time"
-	"unicode/utf8"
 
 	"github.com/retry/retry"
 	"github.com/retry/retry/durable/internal/sqldb"
@@ -122,7 +121,7 @@ func checkText(what, text string, limit int) error {
 	if len(text) > limit {
 		return invalid("%s is %d bytes long; the limit is %d", what, len(text), limit)
 	}
-	if strings.TrimSpace(text) == "" || strings.ContainsRune(text, 0) || !utf8.ValidString(text) {
+	if strings.TrimSpace(text) == "" || !sqldb.Storable(text) {
 		return invalid("%s is %q; want UTF-8 text that is not blank and has no NUL", what, text)
 	}
 	return nil

@@ -10,7 +10,6 @@ import (
 	"reflect"
 	"slices"
 	"strings"
-	"unicode/utf8"
 
 	jsonv2 "github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -18,6 +17,7 @@ import (
 
 	"github.com/retry/retry"
 	"github.com/retry/retry/durable/internal/canon"
+	"github.com/retry/retry/durable/internal/sqldb"
 )
 
 // maxName is the limit, in bytes, on the name of an account, action or operator.
@@ -40,7 +40,7 @@ func checkText(what, text string, limit int) error {
 		return invalid("%s is %d bytes long; the limit is %d", what, len(text), limit)
 	case strings.TrimSpace(text) == "":
 		return invalid("%s is empty", what)
-	case !utf8.ValidString(text) || strings.ContainsRune(text, 0):
+	case !sqldb.Storable(text):
 		return invalid("%s holds a NUL or invalid UTF-8", what)
 	}
 	return nil

@@ -12,7 +12,9 @@ import (
 	"fmt"
 	"math"
 	"reflect"
+	"strings"
 	"time"
+	"unicode/utf8"
 )
 
 // Store is implemented by the types that embed a Seal, and by no others.
@@ -209,6 +211,9 @@ const (
 )
 
 func milliseconds(d time.Duration) string { return fmt.Sprint(min(d.Milliseconds(), math.MaxInt32)) }
+
+// Storable reports whether both databases can keep text unchanged in a text column.
+func Storable(text string) bool { return utf8.ValidString(text) && !strings.ContainsRune(text, 0) }
 
 // Micros returns t as it is stored. The zero time is 0.
 func Micros(t time.Time) int64 {
