@@ -23,6 +23,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net/http"
+	"net/url"
 	"reflect"
 	"strings"
 
@@ -83,12 +84,13 @@ type visit struct {
 	*Console
 	w        http.ResponseWriter
 	r        *http.Request
+	query    url.Values
 	operator Operator // zero until it is authorized
 }
 
 // ServeHTTP serves the pages that the package's comment lists.
 func (c *Console) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	v := &visit{Console: c, w: w, r: r}
+	v := &visit{Console: c, w: w, r: r, query: r.URL.Query()}
 	setHeaders(w.Header())
 	if !v.admit() {
 		return
@@ -130,7 +132,7 @@ func (v *visit) admit() bool {
 	return false
 }
 
-func (v *visit) param(name string) string { return strings.TrimSpace(v.r.URL.Query().Get(name)) }
+func (v *visit) param(name string) string { return strings.TrimSpace(v.query.Get(name)) }
 
 func (v *visit) refuse(cause error, message string) {
 	v.cfg.Logger.WarnContext(v.r.Context(), "console: refused a request", "error", cause)

@@ -42,7 +42,7 @@ type row struct {
 func (v *visit) list(status int, alert string) {
 	p := listPage{
 		Alert: alert, Find: v.param("find"), Account: v.param("account"), Action: v.param("action"),
-		State: strings.Join(v.r.URL.Query()["state"], ","),
+		State: strings.Join(v.query["state"], ","),
 	}
 	states, err := wording.States([]string{p.State}, outbox.States())
 	if err != nil {
@@ -99,7 +99,7 @@ func (p *listPage) summarize(counts []outbox.Count, chosen []outbox.State) {
 	for _, c := range counts {
 		t := tile{State: c.State, Count: wording.Count(c), Link: p.link(string(c.State), ""), Current: slices.Contains(chosen, c.State)}
 		if total += c.Count; c.Count > 0 {
-			t.Oldest = wording.Span(c.Oldest.Truncate(time.Second))
+			t.Oldest = wording.Age(c.Oldest)
 		}
 		if c.State.NeedsPerson() {
 			waiting, oldest = waiting+c.Count, max(oldest, c.Oldest)
@@ -117,7 +117,7 @@ func (p *listPage) summarize(counts []outbox.Count, chosen []outbox.State) {
 		p.Headline = humanize.Comma(waiting) + " operations need a person"
 	}
 	if waiting > 0 {
-		p.Oldest = wording.Span(oldest.Truncate(time.Second))
+		p.Oldest = wording.Age(oldest)
 	}
 	if p.Account != "" {
 		p.Headline += " in account " + p.Account
@@ -128,7 +128,7 @@ func rowFor(r outbox.Record, now time.Time) row {
 	return row{
 		State: r.State, Key: string(r.Key), Account: r.Account, Action: r.Action, Attempts: r.Attempts,
 		Link: link("id", string(r.ID)), Why: wording.Why(r), Overdue: wording.Overdue(r, now), Error: wording.HidePasswords(r.LastError),
-		Age: wording.Span(now.Sub(r.CreatedAt).Truncate(time.Second)), At: wording.Time(r.CreatedAt),
+		Age: wording.Age(now.Sub(r.CreatedAt)), At: wording.Time(r.CreatedAt),
 	}
 }
 

@@ -124,7 +124,7 @@ func (s *session) noMatch(what string, named bool) {
 	}
 }
 
-func ageOf(t time.Time) string { return wording.Span(time.Since(t).Truncate(time.Second)) }
+func ageOf(t time.Time) string { return wording.Age(time.Since(t)) }
 
 type countsCommand struct{ accountFlags }
 
@@ -144,7 +144,7 @@ func (c *countsCommand) Run(ctx context.Context, s *session) error {
 	for _, count := range counts {
 		oldest := "-"
 		if count.Count > 0 {
-			oldest = wording.Span(count.Oldest.Truncate(time.Second))
+			oldest = wording.Age(count.Oldest)
 		}
 		s.out.row(count.State, wording.Count(count), oldest)
 	}

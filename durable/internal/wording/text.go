@@ -90,6 +90,9 @@ func Span(d time.Duration) string {
 	return fmt.Sprintf("%dms", max(d.Milliseconds(), 1))
 }
 
+// Age is Span in whole seconds.
+func Age(d time.Duration) string { return Span(d.Truncate(time.Second)) }
+
 // Time returns t in UTC, to the second.
 func Time(t time.Time) string { return t.UTC().Format(time.DateTime) + " UTC" }
 
