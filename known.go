@@ -13,9 +13,9 @@ import (
 //	408, 502 to 504, 520 to 524, 529   transient  effect unknown
 //	429                                throttled  no effect
 //	401, 403, 407                      denied     no effect
-//	409, 499                           permanent  effect unknown
-//	other 4xx                          permanent  no effect
-//	500, other 5xx                     permanent  effect unknown
+//	400, 402, 404 to 406, 410 to 418   permanent  no effect
+//	421, 422, 426, 428, 431, 451       permanent  no effect
+//	409, 500, other 4xx and 5xx        permanent  effect unknown
 //
 // Any other code gives the zero Verdict. For a keyed op, Do takes 409 as
 // transient, because the first attempt may still be running. [Classify] also

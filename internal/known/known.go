@@ -118,7 +118,7 @@ func (c Chain) LookUp(err error) (f Failure) {
 	if found.Status == 0 {
 		found.Status = reply.Status
 	}
-	if reply.saysUncertain() { // it outranks a vendor's code too
+	if DoubtIn(reply.Header) != NoDoubt { // it outranks a vendor's code too
 		found.Effect = MayHaveRun
 	}
 	return found

@@ -119,25 +119,18 @@ func passingIf(ok bool) Kind {
 	return Lasting
 }
 
-// effect trusts a 4xx to mean that the request was turned away, except for those
-// that can follow the work. No header makes a failure more certain.
+// effect trusts a refusal, unless the headers show that it can follow the work.
+// No header makes a failure more certain.
 func (r Reply) effect() Effect {
 	switch status := r.Status; {
 	case r.inField:
 		return LastSendOnly
-	case status/100 != 4,
-		status == http.StatusRequestTimeout, status == http.StatusConflict, status == statusClientClosed,
+	case !IsRefusal(status),
 		status == http.StatusRequestEntityTooLarge && r.hinted(),
 		status == http.StatusTooManyRequests && r.grpcReplyBegun():
 		return MayHaveRun
 	}
 	return DidNotRun
-}
-
-// saysUncertain reports whether the server says that the request may have had an
-// effect, whatever the status suggests.
-func (r Reply) saysUncertain() bool {
-	return strings.EqualFold(strings.TrimSpace(first(r.Header, "Outcome-Uncertain")), "true")
 }
 
 func (r Reply) hinted() bool {
