@@ -40,8 +40,9 @@ type HTTPConfig struct {
 
 	// KeyOptional lets a request with no such header through to the handler, each
 	// time that it comes, so that an API can offer keys without requiring them.
-	// Account is not asked, and the body has no limit. With Transactional, the
-	// handler gets its transaction all the same.
+	// Account must still accept it, and Config.MaxRequest does not limit it. With
+	// Transactional, the handler gets its transaction once the whole body has come.
+	// That may be up to 1 GiB, and waits in a temporary file if it is past MaxRequest.
 	KeyOptional bool
 
 	// Observe hears what became of each request whose method does not pass through.
@@ -105,18 +106,28 @@ func (m *middleware) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		m.next.ServeHTTP(w, r)
 		return
 	}
-	if m.cfg.KeyOptional && len(r.Header.Values(m.cfg.KeyHeader)) == 0 {
-		m.serveKeyless(w, r)
-		return
-	}
-	req, refusal := m.read(w, r)
-	if refusal == nil && handlingFrom(r.Context()).identity == req.identity {
-		refusal = wrappedTwice // and not 409, which the outer one would store for good
+	account, refusal := m.account(r)
+	switch {
+	case refusal != nil:
+	case m.cfg.KeyOptional && len(r.Header.Values(m.cfg.KeyHeader)) == 0:
+		refusal = m.serveKeyless(w, r, account)
+	default:
+		refusal = m.serveKeyed(w, r, account)
 	}
 	if refusal != nil {
 		m.observe(r.Context(), refusal.code)
 		refusal.write(w)
-		return
+	}
+}
+
+// serveKeyed answers a request that should have a key, or returns why it is not taken in.
+func (m *middleware) serveKeyed(w http.ResponseWriter, r *http.Request, account string) *problem {
+	req, refusal := m.read(w, r, account)
+	if refusal != nil {
+		return refusal
+	}
+	if handlingFrom(r.Context()).identity == req.identity {
+		return wrappedTwice // and not 409, which the outer one would store for good
 	}
 	ctx, cancel := m.detach(r.Context())
 	defer cancel()
@@ -146,42 +157,7 @@ func (m *middleware) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	default:
 		answer.send()
 	}
-}
-
-// serveKeyless runs the handler for a request that has no key, and stores nothing.
-func (m *middleware) serveKeyless(w http.ResponseWriter, r *http.Request) {
-	if m.cfg.Transactional && handlingFrom(r.Context()).tx != nil { // a second one would wait for the first, or commit without it
-		m.observe(r.Context(), wrappedTwice.code)
-		wrappedTwice.write(w)
-		return
-	}
-	m.observe(r.Context(), resultKeyless)
-	if !m.cfg.Transactional {
-		m.next.ServeHTTP(w, r)
-		return
-	}
-	ctx, cancel := context.WithTimeout(r.Context(), m.in.cfg.Timeout)
-	defer cancel()
-	answer := newRecorder(w)
-	err := m.in.db.Transact(ctx, func(tx store.Session) error {
-		if err := tx.LimitIdle(ctx, m.in.cfg.Timeout); err != nil {
-			return err
-		}
-		if o := m.handle(r.WithContext(ctx), &handling{tx: tx.Native()}, answer); o.state != Completed || answer.status >= http.StatusBadRequest {
-			return errRollBack
-		}
-		return nil
-	})
-	if err == nil || errors.Is(err, errRollBack) {
-		answer.send()
-		return
-	}
-	m.in.logFailure(ctx, identity{}, "a request with no key failed in the database", err)
-	if answer.status == 0 { // the handler was not called
-		notBegun.write(w)
-	} else {
-		unconfirmed.write(w)
-	}
+	return nil
 }
 
 // detach returns a context that outlasts the caller's connection. Otherwise each

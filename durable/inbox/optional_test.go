@@ -20,10 +20,6 @@ import (
 func TestWithAnOptionalKeyOnlyTheRequestsThatHaveOneAreRunOnce(t *testing.T) {
 	eachMode(t, inbox.Config{MaxRequest: 100}, func(t *testing.T, r *rig, mode inbox.HTTPConfig) {
 		mode.KeyOptional = true
-		mode.Account = func(req *http.Request) (string, error) {
-			assert.Contains(t, req.Header, "Idempotency-Key", "a request with no key needs no account")
-			return "acme", nil
-		}
 		s := r.serve(mode, func(w http.ResponseWriter, req *http.Request) {
 			assert.Equal(t, mode.Transactional, txOf(req) != nil)
 			r.create(w, req)

@@ -29,7 +29,7 @@ var (
 	unavailable = &problem{http.StatusServiceUnavailable, "store_unavailable",
 		"The outcome could not be read or stored. Send the same request again, with the same idempotency key.", http.Header{"Retry-After": {"1"}}}
 	notBegun = &problem{http.StatusServiceUnavailable, "store_unavailable",
-		"The database failed. Nothing was run.", http.Header{"Retry-After": {"1"}}}
+		"The server's storage failed. Nothing was run.", http.Header{"Retry-After": {"1"}}}
 	unconfirmed = &problem{http.StatusInternalServerError, "outcome_unknown",
 		"The database failed, and this request may have taken effect. With an idempotency key, it could be sent again safely.",
 		http.Header{"X-Should-Retry": {"false"}}}

@@ -38,11 +38,7 @@ func removeUploads(r *http.Request) {
 }
 
 // read takes what identifies a request, leaving the costly body until last.
-func (m *middleware) read(w http.ResponseWriter, r *http.Request) (*request, *problem) {
-	account, refusal := m.account(r)
-	if refusal != nil {
-		return nil, refusal
-	}
+func (m *middleware) read(w http.ResponseWriter, r *http.Request, account string) (*request, *problem) {
 	key, refusal := readKey(r.Header, m.cfg.KeyHeader)
 	if refusal != nil {
 		return nil, refusal
@@ -106,26 +102,36 @@ func readKey(h http.Header, name string) (key retry.Key, _ *problem) {
 }
 
 func readBody(w http.ResponseWriter, r *http.Request, limit int64) ([]byte, *problem) {
+	var body bytes.Buffer
+	if refusal := copyBody(&body, w, r, limit); refusal != nil {
+		return nil, refusal
+	}
+	if body.Len() == 0 && r.ContentLength > 0 && r.Body != nil {
+		return nil, bodyConsumed
+	}
+	return body.Bytes(), nil
+}
+
+// copyBody writes the whole of a request's body to dst.
+func copyBody(dst io.Writer, w http.ResponseWriter, r *http.Request, limit int64) *problem {
 	if r.ContentLength > limit {
 		if r.ProtoMajor == 1 {
 			w.Header().Set("Connection", "close") // or net/http would wait for the body before it answers
 		}
-		return nil, tooLarge(limit)
+		return tooLarge(limit)
 	}
 	if r.Body == nil {
-		return nil, nil
+		return nil
 	}
-	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, limit))
+	_, err := io.Copy(dst, http.MaxBytesReader(w, r.Body, limit))
 	if e, ok := errors.AsType[*http.MaxBytesError](err); ok {
-		return nil, tooLarge(e.Limit)
+		return tooLarge(e.Limit)
 	}
 	switch {
 	case errors.Is(err, os.ErrDeadlineExceeded), errors.Is(err, io.ErrUnexpectedEOF):
-		return nil, unreadable(http.StatusRequestTimeout) // which a caller may retry
+		return unreadable(http.StatusRequestTimeout) // which a caller may retry
 	case err != nil:
-		return nil, unreadable(http.StatusBadRequest)
-	case len(body) == 0 && r.ContentLength > 0:
-		return nil, bodyConsumed
+		return unreadable(http.StatusBadRequest)
 	}
-	return body, nil
+	return nil
 }
