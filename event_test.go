@@ -73,9 +73,9 @@ func TestLog(t *testing.T) {
 	require.Error(t, p.Do(t.Context(), retry.Idempotent(retrytest.NewScript(status(404)).Run)))
 	require.Error(t, p.Do(t.Context(), reconciled(keyed("k", retrytest.NewScript(leaky, errLost).Run), new(int), retry.EffectUnknown, nil)))
 
-	assert.Equal(t, `level=WARN msg="retry: give up" attempt=1 elapsed=0s uncertain=false error="retry: not retryable after 1 attempt: 404 Not Found; fix the cause before trying again"
-level=INFO msg="retry: retry" key=k attempt=1 wait=50ms class=transient error="Post \"https://api.example\": boom"
+	assert.Equal(t, `level=WARN msg="retry: give up" attempt=1 elapsed=0s uncertain=false reason="not retryable" class=permanent status=404 error="404 Not Found"
+level=INFO msg="retry: retry" key=k attempt=1 wait=50ms class=transient
 level=INFO msg="retry: reconcile" key=k attempt=2 effect=unknown
-level=ERROR msg="retry: give up" key=k attempt=2 elapsed=50ms uncertain=true error="retry: gave up after 2 attempts: reply lost; outcome uncertain: repeat it only with the same key"
+level=ERROR msg="retry: give up" key=k attempt=2 elapsed=50ms uncertain=true reason="attempts exhausted" class=transient
 `, out.String())
 }

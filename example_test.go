@@ -294,6 +294,6 @@ func ExampleLog() {
 	server := retrytest.NewScript(&retry.StatusError{Code: 503}, nil)
 	_ = policy.Do(context.Background(), retry.Idempotent(server.Run))
 	// Output:
-	// level=INFO msg="retry: retry" name=profile attempt=1 wait=50ms class=transient error="503 Service Unavailable"
+	// level=INFO msg="retry: retry" name=profile attempt=1 wait=50ms class=transient status=503 error="503 Service Unavailable"
 	// level=INFO msg="retry: success" name=profile attempt=2 elapsed=50ms
 }

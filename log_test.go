@@ -2,8 +2,13 @@ package retry_test
 
 import (
 	"context"
+	"fmt"
+	"io"
+	"io/fs"
 	"log/slog"
+	"net"
 	"strings"
+	"syscall"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -65,4 +70,27 @@ level=WARN msg="retry: give up"
 		p.Breaker = &retry.Breaker{Failures: 1}
 		require.ErrorIs(t, p.Do(t.Context(), down), retry.ErrOpen)
 	}))
+}
+
+func TestLogHoldsAnErrorsOwnTextOnlyForDebugging(t *testing.T) {
+	logged := func(level slog.Level, err error) string {
+		var out strings.Builder
+		p, _ := fake(2)
+		p.Observe = retry.Log(slog.New(slog.NewTextHandler(&out, &slog.HandlerOptions{Level: level})))
+		require.Error(t, p.Do(t.Context(), retry.Idempotent(retrytest.NewScript(retry.Transient(err), retry.Transient(err)).Run)))
+		return out.String()
+	}
+	for kind, err := range map[string]error{
+		`status=402 error="402 Payment Required"`:  &retry.StatusError{Code: 402, Err: errBoom},
+		`error="` + syscall.ECONNREFUSED.Error():   &net.OpError{Op: "dial", Err: syscall.ECONNREFUSED},
+		`error="lookup api.example: no such host"`: &net.DNSError{Name: "api.example", Err: "no such host"},
+		`error="unexpected EOF"`:                   io.ErrUnexpectedEOF,
+		`error=*fs.PathError`:                      &fs.PathError{Op: "open", Path: "x", Err: errBoom},
+	} {
+		err = fmt.Errorf("charge Ann Lee with password=s3cret: %w", err)
+		usual, debug := logged(slog.LevelInfo, err), logged(slog.LevelDebug, err)
+		assert.Equal(t, 2, strings.Count(usual, kind), usual)
+		assert.NotContains(t, usual, "Ann Lee")
+		assert.Equal(t, 2, strings.Count(debug, "charge Ann Lee with password=xxxxx: "), debug)
+	}
 }

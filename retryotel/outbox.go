@@ -9,6 +9,8 @@ import (
 	"go.opentelemetry.io/otel"
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/metric"
+
+	"github.com/retry/retry/adapter"
 )
 
 // Outbox is what [MeasureOutbox] needs of an *outbox.Outbox, or of any other queue.
@@ -64,7 +66,7 @@ func collect(box, name string, query metric.Callback) metric.Callback {
 		ctx, cancel := context.WithTimeout(ctx, patience(ctx))
 		defer cancel()
 		if err := query(ctx, observer); err != nil {
-			otel.Handle(fmt.Errorf("retryotel: measure %s %q: %w", box, name, err))
+			otel.Handle(fmt.Errorf("retryotel: measure %s %q: %w", box, name, maskedError{err}))
 		}
 		return nil // an error would make the SDK drop every metric of the process
 	}
@@ -78,3 +80,9 @@ func patience(ctx context.Context) time.Duration {
 	}
 	return longest
 }
+
+// maskedError is an error whose text holds no secret, such as the DSN that a driver may quote.
+type maskedError struct{ error }
+
+func (m maskedError) Error() string { return adapter.Describe(m.error) }
+func (m maskedError) Unwrap() error { return m.error }

@@ -73,7 +73,7 @@ func (*exporter) Shutdown(context.Context) error   { return nil }
 func TestDatabaseOutageCostsNoOtherMetric(t *testing.T) {
 	var handled error
 	otel.SetErrorHandler(otel.ErrorHandlerFunc(func(err error) { handled = err }))
-	down := errors.New("database down")
+	down := errors.New("postgres://ann:s3cret@db/shop is down")
 	hang := func(ctx context.Context) error { <-ctx.Done(); return down }
 
 	for name, c := range map[string]struct {
@@ -96,6 +96,7 @@ func TestDatabaseOutageCostsNoOtherMetric(t *testing.T) {
 			assert.NoError(t, provider.Shutdown(t.Context()), name) // which exports once
 			assert.Equal(t, []string{"retry.attempts"}, exported.names, name)
 			assert.ErrorIs(t, handled, down, name)
+			assert.ErrorContains(t, handled, ": postgres://db is down", name)
 			assert.Equal(t, c.took, time.Since(start), name)
 		})
 	}
