@@ -23,7 +23,7 @@ func requestFingerprint(method string, target *url.URL, contentType string, body
 // payloadDigest leaves out what a client may write differently when it builds
 // the same request again. JSON is known by its look, since it is often mislabelled.
 func payloadDigest(contentType string, body []byte) []byte {
-	if sum, err := canon.Digest(withoutBOM(body)); err == nil {
+	if sum, err := canon.RoundedDigest(withoutBOM(body)); err == nil {
 		return digest([]byte("json"), sum)
 	}
 	mediaType, parameters, _ := mime.ParseMediaType(contentType) // a bad one means plain bytes

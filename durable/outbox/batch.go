@@ -84,11 +84,11 @@ func (b *batch) findRepeats(ctx context.Context) error {
 		switch e.existing = byID[retry.Key(e.op.ID)]; {
 		case e.inserted():
 		case e.existing != nil:
-			if err := e.checkRepeatOf(e.existing.digest); err != nil {
+			if err := e.checkRepeatOf(e.existing.digest, e.existing.payload); err != nil {
 				return err
 			}
 		case e.overLimit != nil:
-			return e.refuse(pkg.Invalid("the payload is refused: %v", e.overLimit))
+			return e.refuse(refusedPayload(e.overLimit))
 		default:
 			return errPruned
 		}

@@ -77,18 +77,22 @@ func (e *entrant) refuse(cause error) error { return &itemError{e.index, e.op.Ke
 func (e *entrant) digest() (err error) {
 	if e.op.Digest == nil {
 		if e.op.Digest, err = canon.Digest(e.op.Payload); err != nil {
-			return unencodable(err)
+			return refusedPayload(err)
 		}
 	}
 	return nil
 }
 
-// checkRepeatOf returns an error unless the entrant's payload has this digest.
-func (e *entrant) checkRepeatOf(digest []byte) error {
+// checkRepeatOf returns an error unless the entrant has the payload of an earlier
+// operation. That is nil if it was erased.
+func (e *entrant) checkRepeatOf(digest, payload []byte) error {
 	if err := e.digest(); err != nil {
 		return e.refuse(err)
 	}
-	if !bytes.Equal(e.op.Digest, digest) {
+	// An earlier schema's digest rounds fractions, so there the payload has the last word.
+	same := bytes.Equal(e.op.Digest, digest) ||
+		canon.Matches(digest, e.op.Payload) && (payload == nil || canon.Matches(e.op.Digest, payload))
+	if !same {
 		return e.refuse(fmt.Errorf("%w: key %q has another payload", retry.ErrKeyConflict, e.op.Key))
 	}
 	return nil
@@ -135,7 +139,7 @@ func (q *Queue[T]) entrants(ctx context.Context, items []Item[T]) ([]*entrant, e
 		if err := e.first.digest(); err != nil {
 			return nil, e.first.refuse(err)
 		}
-		if err := e.checkRepeatOf(e.first.op.Digest); err != nil {
+		if err := e.checkRepeatOf(e.first.op.Digest, e.first.op.Payload); err != nil {
 			return nil, err
 		}
 	}

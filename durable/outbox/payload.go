@@ -1,7 +1,6 @@
 package outbox
 
 import (
-	"bytes"
 	"crypto/sha256"
 	"encoding"
 	"encoding/json"
@@ -9,10 +8,6 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
-
-	jsonv2 "github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
-	jsonv1 "github.com/go-json-experiment/json/v1"
 
 	"github.com/retry/retry"
 	"github.com/retry/retry/durable/internal/canon"
@@ -43,48 +38,32 @@ func allHidden(t reflect.Type) bool {
 	return !slices.ContainsFunc(reflect.VisibleFields(t), reflect.StructField.IsExported)
 }
 
-// freeze encodes a payload, and makes sure that a worker can decode it.
+// freeze encodes a payload that a worker will get back the same.
 func freeze[T any](payload T, limit int) (text []byte, err error) {
 	err = protect(func() (err error) {
-		text, err = json.Marshal(&payload)
+		text, err = canon.Encode(payload)
 		return err
 	})
-	if err == nil && len(text) > limit {
+	switch {
+	case err != nil:
+		return nil, refusedPayload(err)
+	case len(text) > limit:
 		return nil, pkg.Invalid("the payload is %d bytes long; Config.MaxPayload is %d", len(text), limit)
-	}
-	if err == nil && bytes.Contains(text, []byte(`\ufffd`)) {
-		// encoding/json writes this for invalid UTF-8, which would merge different payloads.
-		_, err = jsonv2.Marshal(&payload, jsonv1.DefaultOptionsV1(), jsontext.AllowInvalidUTF8(false))
-	}
-	if err != nil {
-		return nil, unencodable(err)
-	}
-	if err := decode(text, new(T)); err != nil {
-		return nil, fmt.Errorf("%w: %w", pkg.Invalid("the payload does not decode from its own JSON"), err)
 	}
 	return text, nil
 }
 
-func unencodable(err error) error {
-	return fmt.Errorf("%w: %w", pkg.Invalid("the payload cannot be encoded"), err)
+func refusedPayload(err error) error {
+	return fmt.Errorf("%w: %w", pkg.Invalid("the payload is refused"), err)
 }
 
 // thaw decodes a stored payload, if it is still what was stored.
 func thaw[T any](text, digest []byte, into *T) error {
-	if actual, err := canon.Digest(text); err != nil || !bytes.Equal(actual, digest) {
+	if !canon.Matches(digest, text) {
 		return errors.New("the stored payload does not match its digest")
 	}
-	if err := decode(text, into); err != nil {
+	if err := protect(func() error { return canon.Decode(text, into) }); err != nil {
 		return fmt.Errorf("the stored payload no longer decodes: %w", err)
 	}
 	return nil
-}
-
-// decode loses nothing: an unknown field is an error, and a number in an
-// interface keeps its digits.
-func decode[T any](text []byte, into *T) error {
-	decoder := json.NewDecoder(bytes.NewReader(text))
-	decoder.DisallowUnknownFields()
-	decoder.UseNumber()
-	return protect(func() error { return decoder.Decode(into) })
 }

@@ -12,7 +12,7 @@ import (
 )
 
 // If an upgrade of the JSON library fails this, it would block every stored operation.
-func TestTheCanonicalFormNeverChanges(t *testing.T) {
+func TestTheRoundedFormNeverChanges(t *testing.T) {
 	for text, form := range map[string]string{
 		"{\r\n\t\"b\" : [ true, null ], \"a\" : { \"d\":1, \"c\":2 } }\n": `{"a":{"c":2,"d":1},"b":[true,null]}`,
 
@@ -21,11 +21,38 @@ func TestTheCanonicalFormNeverChanges(t *testing.T) {
 		`[1.50,15e-1,1.0,-0,1E30,2e-3,1e-7]`:          `[1.5,1.5,1,0,1e+30,0.002,1e-7]`,
 		`[9007199254740993,-12345678901234567890123]`: `[9007199254740993,-12345678901234567890123]`,
 	} {
-		got, err := canon.Digest([]byte(text))
+		got, err := canon.RoundedDigest([]byte(text))
 		require.NoError(t, err)
 		want := sha256.Sum256([]byte(form))
 		assert.Equal(t, want[:], got, text)
 	}
+}
+
+func TestTheCanonicalFormNeverChanges(t *testing.T) {
+	for text, form := range map[string]string{
+		` { "b" : [ true, null ], "a" : { "d":"\u003c1.0", "c":2 } } `: `{"a":{"c":2,"d":"<1.0"},"b":[true,null]}`,
+
+		`[1.50,15e-1,1.0,-0,0.0e9,1E+30,-2e-3,100,1e2]`: `[15e-1,15e-1,1,0,0,1e30,-2e-3,1e2,1e2]`,
+		`[9007199254740993,0.1000000000000000001]`:      `[9007199254740993,1000000000000000001e-19]`,
+		`1e99999999999`: `1e99999999999`,
+	} {
+		got, err := canon.Digest([]byte(text))
+		require.NoError(t, err)
+		want := sha256.Sum256([]byte("exact:" + form))
+		assert.Equal(t, want[:], got, text)
+	}
+}
+
+func TestOnlyADigestOfAnEarlierSchemaRounds(t *testing.T) {
+	amount, near := []byte(`{"a":1}`), []byte(`{"a":1.000000000000000001}`)
+	exact, err := canon.Digest(amount)
+	require.NoError(t, err)
+	rounded, err := canon.RoundedDigest(near)
+	require.NoError(t, err)
+	assert.True(t, canon.Matches(exact, amount))
+	assert.False(t, canon.Matches(exact, near))
+	assert.True(t, canon.Matches(rounded, near))
+	assert.False(t, canon.Matches(rounded, []byte(`{"a":2}`)))
 }
 
 func TestAmbiguousTextHasNoDigest(t *testing.T) {

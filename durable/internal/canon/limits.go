@@ -20,7 +20,7 @@ var (
 )
 
 // CheckLimits returns an error for JSON whose digest would be slow to compute, or
-// shared with a very different payload. Text that is not JSON passes. It reads
+// whose [RoundedDigest] a very different payload has. Text that is not JSON passes. It reads
 // text once.
 //
 // The limits are for new payloads. Stored ones may be past them.
@@ -51,7 +51,7 @@ func CheckLimits(text []byte) error {
 	}
 }
 
-// inRange reports whether the canonical form keeps a number's magnitude.
+// inRange reports whether a float64 keeps a number's magnitude.
 func inRange(number []byte) bool {
 	if !bytes.ContainsAny(number, ".eE") {
 		return true // an integer keeps its digits
