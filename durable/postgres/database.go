@@ -30,6 +30,7 @@ type pool interface {
 type database struct {
 	session
 	pool   pool
+	home   home
 	schema string
 	waker  waker
 }
@@ -41,7 +42,7 @@ const serverNow = "(extract(epoch FROM clock_timestamp()) * 1000000)::bigint"
 const givenTime = "coalesce(nullif($1::bigint, 0), (SELECT " + serverNow + "))"
 
 func newDatabase(p pool, schema string) *database {
-	db := &database{pool: p, schema: schema}
+	db := &database{pool: p, home: home{pool: p}, schema: schema}
 	db.session = session{db: db, conn: sqldb.Conn{Runner: p, Dialect: &sqldb.Dialect{
 		Schema:     pgx.Identifier{schema}.Sanitize(),
 		Lock:       " FOR UPDATE OF s",
@@ -78,10 +79,10 @@ func (db *database) Read(ctx context.Context, run func(store.Session) error) err
 
 func (db *database) Join(tx any) (store.Session, error) {
 	if std, ok := tx.(*sql.Tx); ok && std != nil {
-		return db.on(stdRunner(std), tx), nil
+		return db.on(&joined{tx: stdRunner(std), home: &db.home}, tx), nil
 	}
 	if native, ok := tx.(pgx.Tx); ok {
-		return db.on(pgxRunner{native}, tx), nil
+		return db.on(&joined{tx: pgxRunner{native}, home: &db.home}, tx), nil
 	}
 	return nil, sqldb.NotATx(tx, "*sql.Tx or pgx.Tx")
 }
@@ -116,18 +117,22 @@ func (s session) Now(ctx context.Context) (time.Time, error) {
 }
 
 func (s session) LimitIdle(ctx context.Context, idle time.Duration) error {
-	return s.conn.Do(ctx, "SELECT "+limitIdle("$1"), milliseconds(idle))
+	return s.conn.Do(ctx, "SELECT "+safeguards("$1"), milliseconds(idle))
 }
 
 func (s session) BeginWork(ctx context.Context, idle time.Duration) (time.Time, error) {
 	var now int64
 	err := s.conn.Scan(ctx, []any{new(string), new(string), new(string), &now},
-		"SELECT "+useIndexes+", "+planOnce+", "+limitIdle("$1")+", "+serverNow, milliseconds(idle))
+		"SELECT "+useIndexes+", "+planOnce+", "+safeguards("$1")+", "+serverNow, milliseconds(idle))
 	return sqldb.Time(now), err
 }
 
-func limitIdle(parameter string) string {
-	return "set_config('idle_in_transaction_session_timeout', " + parameter + ", true)"
+// safeguards returns an expression that limits how long its transaction may be idle,
+// and makes it wait for the disk when it commits. Otherwise a crash of the server could
+// forget an attempt or a lease whose work had begun. Every setting but "off" waits.
+func safeguards(idle string) string {
+	return "(set_config('idle_in_transaction_session_timeout', " + idle + ", true) || " +
+		"set_config('synchronous_commit', replace(current_setting('synchronous_commit'), 'off', 'on'), true))"
 }
 
 // milliseconds returns d as a setting, which holds 24 days at most.

@@ -20,6 +20,6 @@ type inbox struct{ sqldb.Inbox }
 func (in inbox) Take(ctx context.Context, now time.Time, c store.Claim, idle time.Duration) (bool, error) {
 	sum := sha256.Sum256([]byte(c.Account + "\x00" + c.Key))
 	lock := int64(binary.BigEndian.Uint64(sum[:]) >> 1)
-	return in.TakeIf(ctx, now, c, "pg_try_advisory_xact_lock($8::bigint # $9::text::regclass::oid::bigint) AND "+limitIdle("$10")+" IS NOT NULL",
+	return in.TakeIf(ctx, now, c, "pg_try_advisory_xact_lock($8::bigint # $9::text::regclass::oid::bigint) AND "+safeguards("$10")+" IS NOT NULL",
 		lock, in.Qualify("{schema}.retry_inbox"), milliseconds(idle))
 }

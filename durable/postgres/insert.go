@@ -59,7 +59,7 @@ const (
 	intoStatus = `INSERT INTO {schema}.retry_outbox_status
 		(seq, action, state, revision, cost, ledger, account, lane, sequence, workflow, place, version, due_at, ready_at) `
 
-	insertOne = `WITH intent AS (` + intoIntent + `VALUES (` + givenTime + `, $6, $7, $8, $14, $15)
+	insertOne = `WITH intent AS (` + intoIntent + `SELECT ` + givenTime + `, $6, $7, $8, $14, $15 WHERE ` + atHome + `
 			ON CONFLICT (id) DO NOTHING RETURNING id, seq, created_at
 		), status AS (` + intoStatus + `SELECT seq, $2, $3, $4, 0, $5, $9, $10, $11, $12, $13::text, $16, greatest($17::bigint, created_at),
 			CASE WHEN $17 <= created_at AND $13 <> 'behind' THEN created_at ELSE 0 END FROM intent
@@ -72,7 +72,7 @@ const (
 				$14::bytea[], $15::bytea[], $16::bigint[], $17::bigint[])
 			WITH ORDINALITY AS item (id, key, terms, account, lane, sequence, workflow, place, digest, payload, version, due_at, n)
 		), clock AS MATERIALIZED (SELECT ` + givenTime + ` AS now
-		), intent AS (` + intoIntent + `SELECT (SELECT now FROM clock), id, key, terms, digest, payload FROM item ORDER BY n
+		), intent AS (` + intoIntent + `SELECT (SELECT now FROM clock), id, key, terms, digest, payload FROM item WHERE ` + atHome + ` ORDER BY n
 			ON CONFLICT (id) DO NOTHING RETURNING id, seq, created_at
 		), status AS (` + intoStatus + `SELECT seq, $2, $3, $4, 0, $5, account, lane, sequence, workflow, place, version, greatest(due_at, now),
 				CASE WHEN due_at <= now AND place <> 'behind' THEN now ELSE 0 END

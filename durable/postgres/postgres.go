@@ -3,6 +3,11 @@
 //
 // The tables, all named retry_*, are in one schema, which is chosen when the
 // store is opened. From then on a connection's search_path does not matter.
+// A transaction of another database is refused, even if that is a copy of this one.
+//
+// The transactions that the store begins wait for the disk when they commit, also
+// where synchronous_commit is off. Sessions, and the application's own transactions,
+// keep their setting.
 //
 // Workers poll, and keep no state in the pool's sessions, so PgBouncer in
 // transaction mode will do. On a direct connection through pgx, each running
@@ -45,9 +50,9 @@ type Pool interface{ *sql.DB | *pgxpool.Pool }
 // Open returns a store on pool, and brings its tables up to date. Many processes
 // may do so at once. It refuses tables that need a newer release.
 //
-// It uses the first schema of the search_path that has the tables, and if none
-// has, it creates them in the first. Where services share a database, that may
-// find another's tables: use [OpenSchema] there.
+// It uses the first schema of the search_path, passing over a "$user" that does not
+// exist. If that schema is missing, or has no tables while a later one has, those may
+// be another service's, and it is an error: name the schema with [OpenSchema].
 func Open[P Pool](ctx context.Context, pool P) (*Store, error) {
 	return open(ctx, pool, findSchema, (*database).migrate)
 }
@@ -91,6 +96,9 @@ func open[P Pool](ctx context.Context, source P, choose schemaChooser, prepare f
 		return nil, fmt.Errorf("postgres: open: %w", err)
 	}
 	db := newDatabase(p, schema)
+	if err := db.home.locate(ctx); err != nil {
+		return nil, fmt.Errorf("postgres: open: %w", err)
+	}
 	if err := prepare(db, ctx); err != nil {
 		return nil, fmt.Errorf("postgres: open schema %q: %w", schema, err)
 	}

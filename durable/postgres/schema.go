@@ -4,6 +4,9 @@ import (
 	"context"
 	"embed"
 	"errors"
+	"fmt"
+	"regexp"
+	"strings"
 	"time"
 
 	"github.com/retry/retry"
@@ -16,14 +19,46 @@ var files embed.FS
 // A schemaChooser returns the name of the schema that holds the tables, or will.
 type schemaChooser func(context.Context, sqldb.Runner) (string, error)
 
-func findSchema(ctx context.Context, r sqldb.Runner) (name string, _ error) {
-	err := r.Each(ctx, func(row sqldb.Row) error { return row.Scan(&name) }, `SELECT coalesce(
-		(SELECT n.nspname FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace WHERE c.oid = to_regclass('retry_schema')),
-		current_schema(), '')::text`)
-	if err == nil && name == "" {
-		err = errors.New("the search_path names no schema that exists")
+// findSchema returns the schema that the search_path puts first, unless that is in doubt.
+func findSchema(ctx context.Context, r sqldb.Runner) (string, error) {
+	var path, user, first, holder string
+	err := r.Each(ctx, func(row sqldb.Row) error { return row.Scan(&path, &user, &first, &holder) }, `SELECT
+		current_setting('search_path'), current_user::text,
+		coalesce((SELECT name::text FROM unnest(current_schemas(false)) AS name WHERE left(name, 3) <> 'pg_' LIMIT 1), ''),
+		coalesce((SELECT n.nspname::text FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace WHERE c.oid = to_regclass('retry_schema')), '')`)
+	switch {
+	case err != nil:
+		return "", err
+	case first == "":
+		return "", errors.New("the search_path names no schema that exists")
+	case !leadsWith(path, user, first):
+		return "", fmt.Errorf("the first schema of the search_path (%s) does not exist, or may not be used; "+
+			"create it, or name the schema with OpenSchema or retryctl's --schema", path)
+	case holder != "" && holder != first:
+		return "", fmt.Errorf("the search_path begins with schema %q, but the retry tables are in %q and may be another service's; "+
+			"name the schema with OpenSchema or retryctl's --schema", first, holder)
 	}
-	return name, err
+	return first, nil
+}
+
+var pathEntry = regexp.MustCompile(`"((?:[^"]|"")*)"|[^\s,]+`)
+
+// leadsWith reports whether a search_path reaches schema without passing over one
+// that it names. PostgreSQL does that in silence where there is no such schema.
+func leadsWith(path, user, schema string) bool {
+	for _, entry := range pathEntry.FindAllStringSubmatch(path, -1) {
+		name, quoted := entry[0], strings.HasPrefix(entry[0], `"`)
+		if quoted {
+			name = strings.ReplaceAll(entry[1], `""`, `"`)
+		}
+		switch {
+		case name == schema, !quoted && strings.EqualFold(name, schema), name == "$user" && user == schema:
+			return true
+		case name != "$user" && !strings.HasPrefix(name, "pg_"):
+			return false
+		}
+	}
+	return false
 }
 
 // maxIdentifier is where PostgreSQL cuts a name, in bytes, without an error.

@@ -2,6 +2,7 @@ package postgres_test
 
 import (
 	"context"
+	"database/sql"
 	"strings"
 	"testing"
 
@@ -21,7 +22,7 @@ func TestANamedSchemaIsNeverMistakenForAnotherOnTheSearchPath(t *testing.T) {
 	storetest.Open(t, storetest.With(t, server, "search_path", shared))
 	db := storetest.Connect(t, storetest.With(t, server, "search_path", billing+","+shared))
 
-	found, err := postgres.Open(t.Context(), db)
+	found, err := postgres.OpenSchema(t.Context(), db, shared)
 	require.NoError(t, err)
 	_, err = postgres.OpenExistingSchema(t.Context(), db, billing)
 	require.ErrorContains(t, err, "no retry tables")
@@ -32,6 +33,26 @@ func TestANamedSchemaIsNeverMistakenForAnotherOnTheSearchPath(t *testing.T) {
 	newEcho(t, named, outbox.Config{}).commit(db, "ours")
 	assert.Equal(t, 1, count(t, db, shared+".retry_outbox WHERE key = 'theirs'"))
 	assert.Equal(t, 1, count(t, db, billing+".retry_outbox WHERE key = 'ours'"))
+}
+
+func TestOpenTakesNoTablesFromFurtherDownTheSearchPath(t *testing.T) {
+	server, billing, shared := storetest.Server(t, "RETRY_TEST_POSTGRES"), storetest.Schema(t), storetest.Schema(t)
+	connect := func(path string) *sql.DB {
+		return storetest.Connect(t, storetest.With(t, server, "search_path", path))
+	}
+	storetest.Open(t, storetest.With(t, server, "search_path", shared))
+
+	for _, path := range []string{billing + "," + shared, "absent," + shared, `"` + strings.ToUpper(shared) + `",` + shared, "absent," + billing} {
+		for _, open := range []func(context.Context, *sql.DB) (*postgres.Store, error){postgres.Open[*sql.DB], postgres.OpenExisting[*sql.DB]} {
+			_, err := open(t.Context(), connect(path))
+			assert.ErrorContains(t, err, "OpenSchema", path)
+		}
+	}
+	for _, path := range []string{shared + "," + billing, `"$user",` + strings.ToUpper(shared), `pg_catalog,"` + shared + `",pg_temp`} {
+		_, err := postgres.OpenExisting(t.Context(), connect(path))
+		assert.NoError(t, err, path)
+	}
+	assert.Zero(t, count(t, connect(billing), "pg_tables WHERE schemaname = current_schema()"))
 }
 
 func TestAnOperationReachesItsStoreFromATransactionWithAnotherSearchPath(t *testing.T) {

@@ -17,13 +17,17 @@ type DB interface {
 	// Transact commits if run returns nil, and otherwise rolls back, on a panic
 	// too. Each statement sees all that committed before it. Once ctx ends, the
 	// transaction ends and frees its connection, even if run has not returned.
+	//
+	// Run must call LimitIdle, BeginWork or Inbox.Take. The commit is then on disk
+	// when Transact returns, whatever the connection's settings.
 	Transact(ctx context.Context, run func(Session) error) error
 
 	// Read runs run on one snapshot. It holds up no writer.
 	Read(ctx context.Context, run func(Session) error) error
 
 	// Join returns a Session on a transaction of the application's. Its error
-	// says which types it takes.
+	// says which types it takes. If the transaction is of another database, the
+	// Session's statements change nothing, and fail with retry.ErrInvalid.
 	Join(tx any) (Session, error)
 
 	// Listen calls wake when another process may have committed an operation,
