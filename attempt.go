@@ -19,7 +19,6 @@ type try struct {
 	err      error
 	timedOut bool   // it ran into the deadline of AttemptTimeout
 	cutOff   bool   // or into its Timer
-	answered bool   // an adapter says that the server answered it with a status
 	release  func() // frees what an adapter holds of it; may be nil
 
 	nested       nest.Evidence
@@ -56,9 +55,13 @@ func (c *call) attempt(t *try, run func(context.Context) error, at *nest.Positio
 // classify describes, in f, the failure of t.
 func (c *call) classify(t *try, f *Failure) {
 	if told, ok := t.err.(*seam.Failure); ok { //nolint:errorlint // an adapter returns it unwrapped
-		t.err, t.answered, t.release = told.Err, told.Answered, told.Release
+		t.err, t.release = told.Err, told.Release
 	}
-	if t.err = readable(t.err); t.cutOff {
+	t.err = readable(t.err)
+	if w := writesIn(t.err, c.node, c.op.Key); w != 0 {
+		c.node.AddWrites(nest.Writes{Uncertain: w})
+	}
+	if t.cutOff {
 		t.err = timerFired(t.err, t.untilCommit)
 	}
 	f.Attempt, f.Err, f.Cost, f.Start, f.End = t.ctx.Number, t.err, 1, t.start, c.clock.Now()
@@ -69,9 +72,6 @@ func (c *call) classify(t *try, f *Failure) {
 
 	j := judge{classifier: c.policy.Classifier, kind: t.ctx.Kind(), now: f.End, timedOut: t.timedOut}
 	f.Verdict, _ = j.classify(t.err, &t.nested)
-	if t.nested.Writes.Answered != 0 {
-		c.node.SettleAnswered(readChain(t.err).marked.Effect == EffectNone)
-	}
 	if c.shares {
 		c.countFailure(t, f)
 	}

@@ -64,6 +64,9 @@ func (c *call) giveUp(e *Error, t *try) error {
 	if c.failover != nil {
 		c.failover.giveUp(e)
 	}
+	if errors.Is(e, ErrUncertain) {
+		e.doubt = c.node.Doubt(c.ctx, e.Effect != EffectNone)
+	}
 	c.observeFailure(e)
 	c.node.Leave(&up)
 	return e
@@ -76,8 +79,6 @@ func (c *call) evidenceOf(e *Error, t *try) nest.Evidence {
 	case e.Effect == EffectNone:
 	case e.Effect == EffectApplied:
 		up.Writes.Done = own
-	case own == nest.Repeatable && t.answered && e.onlyLastUnknown():
-		up.Writes.Answered = own
 	default:
 		up.Writes.Uncertain = own
 	}

@@ -1,8 +1,6 @@
 package retry
 
 import (
-	"errors"
-
 	"github.com/retry/retry/internal/nest"
 )
 
@@ -35,18 +33,6 @@ func (c *call) nestedCost(t *try) int {
 	return max(t.nested.Cost, 1)
 }
 
-// unsafeWrites says, worst first, why a nested write stops an op.
-var unsafeWrites = [...]struct {
-	write nest.Write
-	why   error
-}{
-	{nest.Once, errors.New("a nested at-most-once op did or may have run")},
-	{nest.Conditional, errors.New("a conditional write may already have been applied")},
-	{nest.FailedOver, errors.New("a nested Failover sent a keyed write, and could now choose a receiver that does not know the key")},
-	{nest.NoKey, errors.New("a nested write carried no idempotency key")},
-	{nest.ForeignKey, errors.New("a nested write carried an idempotency key that does not come from this op, perhaps one that an SDK made up")},
-}
-
 // addWrites adds to f what the call's nested writes did or may have done.
 func (c *call) addWrites(t *try, f *Failure) {
 	f.Unsafe = nil
@@ -57,17 +43,34 @@ func (c *call) addWrites(t *try, f *Failure) {
 	if f.Verdict.Effect == EffectNone {
 		f.Verdict.Effect = EffectUnknown
 	}
-	for _, unsafe := range unsafeWrites {
-		if writes&unsafe.write&t.ctx.Kind().StoppedBy() != 0 {
-			f.Unsafe = unsafe.why
-			return
+	f.Unsafe = whyUnsafe(writes, t.ctx.Kind())
+}
+
+// announce lets a queue around the call record that its writes are about to be made.
+// It returns why they must not be, or nil.
+func (c *call) announce() error {
+	if c.node.Alone() {
+		return nil
+	}
+	outer, writes := c.node.Outer(), c.node.OwnWrite()
+	if c.failover != nil && outer.Attempt != nil {
+		for _, r := range c.failover.receivers[1:] {
+			writes |= outer.Attempt.WriteOf(nest.Writer{Kind: r.op.kind(), Key: string(r.op.Key), Failover: true})
 		}
 	}
+	if writes != 0 && outer.Announce(writes) != nil {
+		return errNotRecorded
+	}
+	return nil
 }
 
 // keyLapsed reports whether an earlier call used the op's key, and the receiver has forgotten it since.
 func (c *call) keyLapsed() bool {
-	return c.op.Key != "" && c.node.KeyUsed() && !c.clock.Now().Before(c.node.KeyExpires())
+	if c.op.Key == "" {
+		return false
+	}
+	at := c.node.KeyLapses()
+	return !at.IsZero() && !c.clock.Now().Before(at)
 }
 
 // unsafeAfterWait reports whether the wait made a repeat unsafe: it can overrun the

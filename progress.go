@@ -24,19 +24,14 @@ func Checkpoint(ctx context.Context) { nest.Checkpoint(ctx) }
 // A later failure ends this call and every enclosing one. Commit also stops
 // Policy.CommitTimeout. Calling it again is harmless, and outside an op it does nothing.
 //
-// If the attempt has ended, or another attempt of a [Hedge] committed first, Commit
-// returns an error. The op must then return that error, and send no output.
+// If the attempt has ended, another attempt of a [Hedge] committed first, or an outbox
+// cannot store the fact, Commit returns an error. The op must then return that error,
+// and send no output.
 func Commit(ctx context.Context) error {
-	if nest.Commit(ctx) {
-		return nil
-	}
-	return Transient(errTooLate)
+	return Transient(nest.Commit(ctx))
 }
 
-var (
-	errTooLate   = errors.New("retry: too late to commit: the attempt has ended, or another has committed")
-	errCommitted = errors.New("stopped by Commit")
-)
+var errCommitted = errors.New("stopped by Commit")
 
 // afterCommit returns v, for a failure that follows a Commit.
 func afterCommit(v Verdict) Verdict {

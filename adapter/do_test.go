@@ -196,7 +196,7 @@ func TestBrokeChargesTheOpAndForbidsARepeat(t *testing.T) {
 }
 
 func TestConditionalWriteIsAppliedOnce(t *testing.T) {
-	stale := &adapter.SendError{Err: &retry.StatusError{Code: 412}, Answered: true, ConditionFailed: true}
+	stale := &adapter.SendError{Err: &retry.StatusError{Code: 412}, ConditionFailed: true}
 	put := func(ctx context.Context, p retry.Policy, version string, script *retrytest.Script) error {
 		return adapter.Do(ctx, p, adapter.Request{Kind: adapter.Idempotent, Target: "stock", Condition: version}, script.Run)
 	}

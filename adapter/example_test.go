@@ -62,7 +62,7 @@ func (c Client) send(ctx context.Context, line string) (string, error) {
 		wait, _ := time.ParseDuration(rest)
 		return "", retry.Mark(failure, retry.Verdict{Class: retry.ClassThrottled, Effect: retry.EffectNone, After: wait})
 	case "DOWN": // the server's own dependency is, and it has retried that already
-		return "", &adapter.SendError{Err: retry.Transient(failure), Answered: true, Signals: adapter.Signals{Exhausted: true}}
+		return "", &adapter.SendError{Err: retry.Transient(failure), Signals: adapter.Signals{Exhausted: true}}
 	default:
 		return "", retry.Rejected(failure)
 	}

@@ -68,7 +68,7 @@ func (c *hedged[T]) hold(ctx context.Context, attempt int, reply T, err error) e
 	if !ok {
 		f = &seam.Failure{Err: err}
 	}
-	return &seam.Failure{Err: f.Err, Answered: f.Answered, Release: func() {
+	return &seam.Failure{Err: f.Err, Release: func() {
 		// The loop is about to wait, so only this reply can still be the caller's.
 		if c.replace(attempt, map[int]T{attempt: reply}); f.Release != nil {
 			f.Release()

@@ -23,7 +23,7 @@ type timedSend struct {
 }
 
 func TestHedgeReturnsOneReplyAndDiscardsTheRest(t *testing.T) {
-	answered := &adapter.SendError{Err: errLost, Answered: true}
+	answered := &adapter.SendError{Err: errLost}
 	for name, c := range map[string]struct {
 		kind      adapter.Kind
 		sends     []timedSend

@@ -80,7 +80,15 @@ type Request struct {
 	// Do takes it as the failure of a first attempt that is already paid for, and
 	// so waits before it sends anything.
 	FirstFailure error
+
+	// BeforeUnsafe is for a queue that must know, after a crash, whether the request may be
+	// repeated. It is called before each thing inside a send that would forbid that: a
+	// retry.Commit, or a write that Kind and Key do not cover. If it returns an error,
+	// the Commit fails or the write is refused. It may be called from several goroutines.
+	BeforeUnsafe func() error
 }
+
+func (r *Request) writer() nest.Writer { return nest.Writer{Kind: r.Kind.inTree(), Key: string(r.Key)} }
 
 // name is the same for two requests that do the same to the same thing.
 func (r *Request) name() string { return r.Method + " " + r.Target }
@@ -90,7 +98,6 @@ func (r *Request) name() string { return r.Method + " " + r.Target }
 type SendError struct {
 	Err error // classified as any error is, so mark it; must not be nil
 
-	Answered        bool // the reply was not lost, so an op may mark an idempotent write as having had no effect
 	Partial         bool // the send ended before all of the body had been read
 	ConditionFailed bool // the server says that Request.Condition does not hold
 	Signals
@@ -106,8 +113,9 @@ type SendError struct {
 func (e *SendError) Error() string { return e.Err.Error() }
 func (e *SendError) Unwrap() error { return e.Err }
 
-// Signals are what a failing server tells its caller. Neither makes a caller repeat more.
+// Signals are what a failing server tells its caller. None makes a caller repeat more.
 type Signals struct {
 	Exhausted bool // the server has used up its own retries, so the caller's would only multiply them
-	Uncertain bool // the request may have had an effect, whatever the status says
+	Uncertain bool // the request may have had an effect, whatever the status says; a read ignores it
+	Final     bool // and a repeat could have that effect again, whatever its key or its method
 }

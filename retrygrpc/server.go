@@ -21,9 +21,11 @@ import (
 //   - "retries-exhausted: true", with a code that a caller might retry, if a call made
 //     by the handler used up its retries, or was told that a service further down did.
 //     That ends the caller's retries, so that a chain of services does not multiply them.
-//   - "outcome-uncertain: true", if a write made by the handler ended uncertain; with
-//     ResourceExhausted, also if a write that is not idempotent succeeded or is in
+//   - "outcome-uncertain: true", if a write made by the handler ended uncertain; with a
+//     code that stands for a 4xx, also if a write that is not idempotent succeeded or is in
 //     flight. The caller then does not take the code as proof that nothing happened.
+//   - "outcome-uncertain: final", after what would stop every op around the handler, such
+//     as an at-most-once op that may have run. No caller repeats then, even with a key.
 //
 // The zero value works.
 type ServerInterceptor struct {
@@ -90,14 +92,27 @@ func (i ServerInterceptor) serve(ctx context.Context, handler func(context.Conte
 		return nil
 	}
 	code, trailer := status.Code(err), metadata.MD{}
-	signals := incoming.Signals(code == codes.ResourceExhausted)
-	if signals.Exhausted && invitesRetry(code) {
+	signals := incoming.Signals(isRefusal(code))
+	if signals.Exhausted && (invitesRetry(code) || errors.Is(err, retry.ErrExhausted)) {
 		trailer.Set(exhaustedTrailer, "true")
 	}
-	if signals.Uncertain || errors.Is(err, retry.ErrUncertain) {
+	switch {
+	case signals.Final:
+		trailer.Set(uncertainTrailer, "final")
+	case signals.Uncertain || errors.Is(err, retry.ErrUncertain):
 		trailer.Set(uncertainTrailer, "true")
 	}
 	return trailer
+}
+
+// isRefusal reports whether a gateway turns this code into a 4xx, or a caller takes it for "no effect".
+func isRefusal(code codes.Code) bool {
+	switch code {
+	case codes.Unknown, codes.DeadlineExceeded, codes.Internal, codes.Unavailable, codes.DataLoss:
+		return false
+	default:
+		return true
+	}
 }
 
 // invitesRetry reports whether a caller might retry after this code.
@@ -111,9 +126,11 @@ func invitesRetry(code codes.Code) bool {
 }
 
 // signalsIn reads what a ServerInterceptor has added to a trailer.
-func signalsIn(trailer metadata.MD, code codes.Code) adapter.Signals {
+func signalsIn(trailer metadata.MD) adapter.Signals {
+	doubt := trailer.Get(uncertainTrailer)
+	final := slices.Contains(doubt, "final")
 	return adapter.Signals{
-		Exhausted: invitesRetry(code) && slices.Contains(trailer.Get(exhaustedTrailer), "true"),
-		Uncertain: slices.Contains(trailer.Get(uncertainTrailer), "true"),
+		Exhausted: slices.Contains(trailer.Get(exhaustedTrailer), "true"),
+		Uncertain: final || slices.Contains(doubt, "true"), Final: final,
 	}
 }

@@ -73,6 +73,7 @@ func (w *wire) explain(err error, classify retry.Classifier) error {
 	var (
 		unsent   bool
 		replaced bool // an interceptor further in has put its own error in place of the server's answer
+		answered bool // the status is the server's own
 		asked    pushback
 		f        adapter.SendError
 	)
@@ -80,11 +81,11 @@ func (w *wire) explain(err error, classify retry.Classifier) error {
 	if w.sawEnd() {
 		unsent, asked = w.peer.Addr == noPeer, parsePushback(w.trailer)
 		replaced = w.err == nil || w.sends.Load() > 1
-		f.Signals = signalsIn(w.trailer, s.Code())
-		f.Answered = !replaced && (len(w.trailer) > 0 || s.Code() == codes.Aborted || s.Code() == codes.AlreadyExists)
+		f.Signals = signalsIn(w.trailer)
+		answered = !replaced && (len(w.trailer) > 0 || s.Code() == codes.Aborted || s.Code() == codes.AlreadyExists)
 	}
 
-	verdict := classifyStatus(s, asked.hinted, f.Answered)
+	verdict := classifyStatus(s, asked.hinted, answered)
 	if replaced || f.Uncertain {
 		verdict.Effect = retry.EffectUnknown
 	}

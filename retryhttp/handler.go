@@ -6,7 +6,6 @@ import (
 	"io"
 	"net"
 	"net/http"
-	"strings"
 
 	"github.com/retry/retry"
 	"github.com/retry/retry/adapter"
@@ -16,15 +15,19 @@ import (
 // in the context that it arrives with. When next answers with a failing status,
 // Handler adds what a caller that uses this package needs to know:
 //
-//   - "Retries-Exhausted: true", on a 5xx or a 429, if a call made for the request
-//     used up its retries, or was told that a service further down did. That ends
-//     the caller's retries, so that a chain of services does not multiply them. It ends
+//   - "Retries-Exhausted: true", on a status that a caller might retry, if a call made for
+//     the request used up its retries, or was told that a service further down did. That
+//     ends the caller's retries, so that a chain of services does not multiply them. It ends
 //     an Unlimited call too, unless its requests run under retry.NewWorkflow. An outbox
 //     still reschedules.
-//   - "Outcome-Uncertain: true", if a write made for the request ended uncertain;
-//     on a 429, 307 or 308, which ask for the request again, also if a write that is
-//     not idempotent succeeded or is in flight. The caller then does not take
-//     the status as proof that nothing happened.
+//   - "Outcome-Uncertain: true", if a write made for the request ended uncertain; on any
+//     4xx, 307 or 308, also if a write that is not idempotent succeeded or is in flight.
+//     The caller then does not take the status as proof that nothing happened.
+//   - "Outcome-Uncertain: final", after what would stop every op around the handler, such
+//     as an at-most-once op that may have run. No caller repeats then, even with a key.
+//
+// Declare a POST that changes nothing, such as a token check, with Transport.Idempotent
+// or retry.Get, or make it under retry.NewWorkflow. Otherwise it counts as a write.
 func Handler(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		ctx, incoming := adapter.Serve(retry.NewWorkflow(r.Context()))
@@ -43,24 +46,7 @@ func BudgetHandler(next http.Handler, attempts int) http.Handler {
 	}))
 }
 
-// The headers that carry adapter.Signals.
-const (
-	exhaustedHeader = "Retries-Exhausted"
-	uncertainHeader = "Outcome-Uncertain"
-)
-
-// invitesRetry reports whether a caller might retry after this status.
-func invitesRetry(status int) bool {
-	return status >= http.StatusInternalServerError || status == http.StatusTooManyRequests
-}
-
-// signalsOf reads what a Handler has added to resp.
-func signalsOf(resp *http.Response) adapter.Signals {
-	return adapter.Signals{
-		Exhausted: invitesRetry(resp.StatusCode) && strings.EqualFold(resp.Header.Get(exhaustedHeader), "true"),
-		Uncertain: strings.EqualFold(resp.Header.Get(uncertainHeader), "true"),
-	}
-}
+func signalsOf(resp *http.Response) adapter.Signals { return adapter.SignalsIn(resp.Header) }
 
 // responseWriter adds the headers. Its other methods keep the optional
 // interfaces of the wrapped writer within reach of a type assertion.
@@ -72,16 +58,7 @@ type responseWriter struct {
 }
 
 func (w *responseWriter) WriteHeader(code int) {
-	sendAgain := code == http.StatusTooManyRequests || code == http.StatusTemporaryRedirect || code == http.StatusPermanentRedirect
-	if code >= http.StatusBadRequest || sendAgain {
-		signals := w.incoming.Signals(sendAgain)
-		if signals.Exhausted && invitesRetry(code) {
-			w.Header().Set(exhaustedHeader, "true")
-		}
-		if signals.Uncertain {
-			w.Header().Set(uncertainHeader, "true")
-		}
-	}
+	w.incoming.SetHeaders(w.Header(), code)
 	w.ResponseWriter.WriteHeader(code)
 }
 

@@ -70,22 +70,14 @@ func (s *sender) attempt(ctx context.Context) error {
 	resp, verdict, err := s.send(sendCtx, w) //nolint:bodyclose // it goes to the caller, or to drain
 	_, conns := w.connection()
 	s.sends += max(conns, 1)
-	if err == nil && resp.StatusCode < http.StatusBadRequest && verdict.Class == retry.ClassUnknown {
+	if err == nil && resp.StatusCode < http.StatusBadRequest && verdict.Class == retry.ClassUnknown && !s.mustNotFollow(resp) {
 		s.resp = resp
 		return nil
 	}
 
 	f := &adapter.SendError{Err: err, Partial: w.partial()}
 	if s.resp = resp; resp != nil {
-		status := statusError(resp, adapter.ScopeOf(ctx).Now())
-		if s.awsCode != nil {
-			status.Err = s.awsCode
-		}
-		if f.Err = status; verdict != (retry.Verdict{}) {
-			f.Err = retry.Mark(f.Err, verdict)
-		}
-		f.Answered, f.Signals, f.Release = true, signalsOf(resp), func() { drain(resp) }
-		f.ConditionFailed = resp.StatusCode == http.StatusPreconditionFailed
+		s.explainAnswer(f, verdict, adapter.ScopeOf(ctx).Now())
 	}
 	if s.request.Kind != adapter.Read {
 		s.mayHaveRun = s.mayHaveRun || f.Uncertain || retry.Classify(f.Err).Effect != retry.EffectNone

@@ -34,14 +34,15 @@ type Request struct {
 
 	// FirstFailure is the failure of an attempt that is already over, and that the call starts from.
 	FirstFailure error
+
+	BeforeUnsafe func() error // as in nest.Terms
 }
 
 // A Failure is the error of an attempt, with what the call needs to know beside it.
 // The call keeps only Err.
 type Failure struct { //nolint:errname // it is taken apart at once
-	Err      error
-	Answered bool   // the server answered with a status
-	Release  func() // runs before the wait for another attempt; may be nil
+	Err     error
+	Release func() // runs before the wait for another attempt; may be nil
 }
 
 func (f *Failure) Error() string { return f.Err.Error() }
@@ -52,7 +53,10 @@ type Note struct { //nolint:errname // it only adds words to an error
 	Err    error  // may be nil
 	Why    string // why the call stopped, if the note is the Error's own Err
 	Advice string // what to do next
-	Also   error  // one more error that it matches; may be nil
+
+	// Also, if not nil, is retry.ErrUncertain, which the note then matches. Doubt is the evidence for it.
+	Also  error
+	Doubt nest.Doubt
 }
 
 func (n *Note) Error() string {

@@ -1,0 +1,69 @@
+package retryhttp
+
+import (
+	"errors"
+	"net/http"
+	"time"
+
+	"github.com/retry/retry"
+	"github.com/retry/retry/adapter"
+)
+
+// This file has what an answer means for the request that it came to.
+
+var errNotFollowed = errors.New("not followed, since the server may have carried out the request already")
+
+// mustNotFollow reports whether resp asks for the request again, when that could repeat its effect.
+func (s *sender) mustNotFollow(resp *http.Response) bool {
+	if !resendsRequest(resp) {
+		return false
+	}
+	signals := adapter.SignalsIn(resp.Header)
+	return signals.Final || signals.Uncertain && s.request.Kind == adapter.Keyless
+}
+
+// explainAnswer fills in f for s.resp, which is a failure. Verdict is ClassifyResponse's.
+func (s *sender) explainAnswer(f *adapter.SendError, verdict retry.Verdict, now time.Time) {
+	resp := s.resp
+	if f.Signals = adapter.SignalsIn(resp.Header); s.mustNotFollow(resp) { // a client would, so it gets an error
+		closeBody(resp)
+		s.resp, f.Err = nil, retry.Permanent(&retry.StatusError{Code: resp.StatusCode, Header: resp.Header, Err: errNotFollowed})
+		return
+	}
+
+	status := statusErrorFor(s.req.Method, resp, now)
+	if s.awsCode != nil {
+		status.Err = s.awsCode
+	}
+	f.Err, f.Release = status, func() { drain(resp) }
+	f.ConditionFailed = s.targetChanged(resp.StatusCode)
+	if f.ConditionFailed && resp.StatusCode == http.StatusConflict && !f.Uncertain {
+		f.Err = retry.Mark(f.Err, retry.Verdict{Effect: retry.EffectNone})
+	}
+	if verdict != (retry.Verdict{}) {
+		f.Err = retry.Mark(f.Err, verdict)
+	}
+}
+
+// targetChanged reports whether status turns the request away for the state that its target is in.
+func (s *sender) targetChanged(status int) bool {
+	switch method := s.req.Method; status {
+	case http.StatusPreconditionFailed:
+		return true
+	case http.StatusConflict: // with a key, it says that the first attempt is still running
+		return (method == http.MethodPut || method == http.MethodDelete) && s.request.Kind != adapter.Keyed
+	case http.StatusNotFound, http.StatusGone:
+		return method == http.MethodDelete
+	}
+	return false
+}
+
+// statusErrorFor is statusError for the answer to a request with this method. Whatever a
+// server does while it answers a read is no effect of the caller's, unless it is final.
+func statusErrorFor(method string, resp *http.Response, now time.Time) *retry.StatusError {
+	if signals := adapter.SignalsIn(resp.Header); isRead(method) && signals.Uncertain && !signals.Final {
+		resp = &http.Response{StatusCode: resp.StatusCode, Header: resp.Header.Clone(), Request: resp.Request}
+		resp.Header.Del("Outcome-Uncertain")
+	}
+	return statusError(resp, now)
+}
