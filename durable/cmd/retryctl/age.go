@@ -63,12 +63,14 @@ func unitOf(name string) time.Duration {
 	return 0
 }
 
-// monthsOrMinutes reports whether there is an "m" with no hours or seconds beside it, as in "1h30m".
+// monthsOrMinutes reports whether there is an "m" that is not in the place of a clock's minutes, as it is in "1h30m" and "5m30s".
 func monthsOrMinutes(units []string) bool {
-	var m, clock bool
-	for _, name := range units {
-		m = m || name == "m"
-		clock = clock || unitOf(name) == time.Hour || unitOf(name) == time.Second
+	for i, name := range units {
+		afterHours := i > 0 && unitOf(units[i-1]) == time.Hour
+		leadsSeconds := i == 0 && len(units) > 1 && unitOf(units[1]) == time.Second
+		if name == "m" && !afterHours && !leadsSeconds {
+			return true
+		}
 	}
-	return m && !clock
+	return false
 }

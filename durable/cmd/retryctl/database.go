@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 
@@ -65,15 +66,27 @@ func (s *session) open(ctx context.Context, a access) (outbox.Store, error) {
 	switch source := strings.TrimSpace(s.source); {
 	case source == "":
 		return nil, usage("no database: give --db, or set RETRYCTL_DB, to a SQLite path or a postgres:// URL")
+	case connectionString.MatchString(s.schema):
+		return nil, usage("--schema takes the name of a schema; a connection string goes after --db")
 	case postgresURL.MatchString(source):
 		return s.openPostgres(ctx, postgresURL.ReplaceAllStringFunc(source, strings.ToLower), a)
 	case postgresKeywords.MatchString(source):
 		return s.openPostgres(ctx, source, a)
-	case otherURL.MatchString(source):
+	case otherURL.MatchString(source), !mayBePath(source):
 		return nil, usage("--db must be the plain path of a SQLite file, or a URL that begins with postgres://")
 	default:
 		return s.openSQLite(ctx, kong.ExpandPath(source), a)
 	}
+}
+
+// mayBePath takes what looks like a connection string for a path only as far as that exists.
+func mayBePath(source string) bool {
+	exists := func(path string) bool {
+		_, err := os.Stat(kong.ExpandPath(path))
+		return err == nil
+	}
+	return !connectionString.MatchString(source) || exists(source) ||
+		exists(filepath.Dir(source)) && !connectionString.MatchString(filepath.Base(source))
 }
 
 func (s *session) openSQLite(ctx context.Context, path string, a access) (outbox.Store, error) {
@@ -134,40 +147,45 @@ func (s *session) openPostgres(ctx context.Context, source string, a access) (ou
 	return postgres.OpenExisting(ctx, db)
 }
 
-// parsePostgres keeps the password out of its errors, and out of the names of
-// the host and the database, which later errors quote.
-func parsePostgres(source string) (*pgx.ConnConfig, error) {
-	if postgresURL.MatchString(source) && strayAt.MatchString(source) {
-		return nil, usage("the URL is ambiguous: percent-encode each @ (%%40), / (%%2F), ? (%%3F) and # (%%23) in the user's name and password")
-	}
-	config, err := pgxpool.ParseConfig(source) // unlike pgx's own, it accepts an application's pool_ settings
-	if err == nil {
-		return config.ConnConfig, nil
-	}
-	_, err = pgxpool.ParseConfig(hidePassword(source))
-	if fault, ok := errors.AsType[*pgconn.ParseConfigError](err); ok {
-		fault.ConnString = "--db"
-		return nil, usage("%v", fault)
-	}
-	return nil, usage("--db does not parse at or after its password; percent-encode the password, or put it in PGPASSWORD")
-}
-
 var (
 	// strayAt finds an @ that cannot be the one that ends the password.
 	strayAt = regexp.MustCompile(`(?s)://.*[@/?#].*@`)
 
-	// A badly written password has no sure end, so these hide as much as it could be.
-	passwordInURL     = regexp.MustCompile(`(?s)(://[^:/]*:).*@`)
-	passwordNoScheme  = regexp.MustCompile(`(\w:)\S+@`)
-	passwordAsSetting = regexp.MustCompile(`(?is)(password\s*=).*`)
+	// pgxCause finds, in an error of pgx's parser, the words that say what to correct.
+	pgxCause = regexp.MustCompile(`\b(port|sslmode|sslcert|sslkey|sslpassword|CA file|service|connect_timeout|target_session_attrs|pool_(max|min|health)_[a-z_]+)\b`)
 )
 
-func hidePassword(text string) string {
-	pattern := passwordNoScheme
-	if strings.Contains(text, "://") {
-		pattern = passwordInURL
+// parsePostgres keeps the password out of its errors, and out of the names and
+// settings that later errors quote.
+func parsePostgres(source string) (*pgx.ConnConfig, error) {
+	if postgresURL.MatchString(source) && strayAt.MatchString(source) {
+		return nil, usage("the URL is ambiguous: percent-encode each @ (%%40), / (%%2F), ? (%%3F) and # (%%23) in the user's name and password")
 	}
-	return pattern.ReplaceAllString(passwordAsSetting.ReplaceAllString(text, "${1}xxxxx"), "${1}xxxxx@")
+	pool, err := pgxpool.ParseConfig(source) // unlike pgx's own, it accepts an application's pool_ settings
+	if fault, ok := errors.AsType[*pgconn.ParseConfigError](err); ok {
+		fault.ConnString = ""
+	}
+	if err != nil {
+		if cause := pgxCause.FindString(err.Error()); cause != "" {
+			return nil, usage("--db does not parse; check its %s", cause)
+		}
+		return nil, usage("--db does not parse; percent-encode or quote its password, or put that in PGPASSWORD")
+	}
+
+	config := pool.ConnConfig
+	quoted := []string{config.Host, config.User, config.Database}
+	for _, fallback := range config.Fallbacks {
+		quoted = append(quoted, fallback.Host)
+	}
+	for name, value := range config.RuntimeParams {
+		if quoted = append(quoted, name); name != "options" { // which holds settings by right
+			quoted = append(quoted, value)
+		}
+	}
+	if slices.ContainsFunc(quoted, func(text string) bool { return strings.Contains(text, "=") }) {
+		return nil, usage("two settings of --db run together; give each a value, and part them with a space, or in a URL with &")
+	}
+	return config, nil
 }
 
 func (s *session) close() (err error) {

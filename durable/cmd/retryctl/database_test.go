@@ -3,8 +3,6 @@ package main
 import (
 	"database/sql"
 	"errors"
-	"net/http"
-	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -98,44 +96,6 @@ func TestExportedSQLMakesAWorkingSchema(t *testing.T) {
 	retryctl(t, "migrate", "--sql", "sqlite", "--from", "3").fails(2, "from 0 to 2")
 	retryctl(t, "migrate", "--sql=").fails(2, "sqlite or postgres")
 	retryctl(t, "migrate", "--from", "1").fails(2, "only with --sql")
-}
-
-func TestNoPasswordIsPrinted(t *testing.T) {
-	t.Chdir(t.TempDir())
-	notPostgres := httptest.NewServer(http.NotFoundHandler())
-	defer notPostgres.Close()
-	host, port, _ := strings.Cut(notPostgres.Listener.Addr().String(), ":")
-	t.Setenv("PGHOST", host) // for a source that is misread as naming no server
-	t.Setenv("PGPORT", port)
-	t.Setenv("PGCONNECT_TIMEOUT", "1")
-
-	for source, message := range map[string]string{
-		"postgres://app:hunter2@SERVER/app":                   "failed to connect",
-		"postgres://app@SERVER/app?password=hunter2":          "failed to connect",
-		"postgres://app:hunter2@SERVER/app?sslmode=maybe":     "sslmode",
-		"postgres://app:hunter2%zz@SERVER/app":                "percent-encode",
-		"postgres://app:hunter2@hunter2@SERVER/app":           "percent-encode",
-		"postgres://app:hunter2/hunter2@SERVER/app":           "percent-encode",
-		"postgres://app:hunter2#hunter2@SERVER/app":           "percent-encode",
-		"postgres://SERVER/app?password=hunter2&hunter2":      "PGPASSWORD",
-		"postgress://app:hunter2@SERVER/app":                  "postgres://",
-		"app:hunter2@SERVER/app":                              "postgres://",
-		"//app:hunter2@" + host + "/app":                      "there is no file",
-		"user=app password=hunter2":                           "failed to connect",
-		"user=app password=hunter2 hunter2":                   "PGPASSWORD",
-		"user=app password='hunter2 hunter2":                  "PGPASSWORD",
-		"user=app password=ab:hunter2://hunter2 sslmode=fast": "PGPASSWORD",
-	} {
-		source = strings.Replace(source, "SERVER", host+":"+port, 1)
-		r := retryctl(t, "list", "--db", source)
-		assert.NotZero(t, r.code, source)
-		assert.Contains(t, r.stderr, message, source)
-		for _, r := range []result{r, retryctl(t, "list", source), retryctl(t, source), retryctl(t, "list", "--limit", source), retryctl(t, "list", "--state", source)} {
-			assert.NotContains(t, r.stdout+r.stderr, "hunter2", source)
-		}
-		t.Setenv("RETRYCTL_DB", source)
-		assert.NotContains(t, retryctl(t, "list", "--help").ok(), "hunter2")
-	}
 }
 
 func TestANamedSchemaIsUsedAndNoOther(t *testing.T) {

@@ -145,7 +145,7 @@ type inboxResolveCommand struct {
 	keyFlags
 	verdictFlags
 	changeFlags
-	Status      int     `placeholder:"CODE" help:"With --happened: the status that repeats get. The default is 200."`
+	Status      *int    `placeholder:"CODE" help:"With --happened: the status that repeats get. The default is 200."`
 	Body        *string `placeholder:"TEXT" help:"With --happened: the body that repeats get; for a key of inbox.Do, the result as JSON."`
 	ContentType string  `placeholder:"TYPE" help:"The type of --body. The default is application/json."`
 }
@@ -176,9 +176,14 @@ func (c *inboxResolveCommand) Run(ctx context.Context, s *session) error {
 
 // response checks what it can, because a stored response cannot be corrected.
 func (c *inboxResolveCommand) response() (inbox.Response, error) {
-	response := inbox.Response{Status: c.Status}
-	if c.NotHappened && (c.Status != 0 || c.Body != nil || c.ContentType != "") {
+	var response inbox.Response
+	if c.NotHappened && (c.Status != nil || c.Body != nil || c.ContentType != "") {
 		return response, usage("--status, --body and --content-type go only with --happened")
+	}
+	if c.Status != nil {
+		if response.Status = *c.Status; response.Status == 0 { // which the inbox takes for 200
+			return response, usage("--status is 0; want 200 to 399")
+		}
 	}
 	switch {
 	case c.Body == nil && c.ContentType == "":

@@ -84,11 +84,12 @@ func TestInboxResolve(t *testing.T) {
 		d.resolveKey("happened", "--happened --body", "").fails(2, "--body is empty")
 		d.resolveKey("happened", "--happened --content-type text/plain").fails(2, "only with --body")
 		d.resolveKey("happened", "--happened --status 500").fails(2, "200 to 399")
+		d.resolveKey("happened", "--happened --status 0").fails(2, "200 to 399")
 		d.resolveKey("happened", "--not-happened --status 201").fails(2, "only with --happened")
 		d.resolveKey("happened", "--happened --revision 12345").fails(4, "changed meanwhile")
 		assert.Equal(t, 500, d.receive("acme", "happened", 200, "ran again").Code)
 
-		assert.Contains(t, d.resolveKey("happened", "--happened --status 201 --body", "\ufeff"+`{"order":7}`).ok(), "The key is completed.")
+		assert.Contains(t, d.resolveKey("happened", "--happened --status 0201 --body", "\ufeff"+`{"order":7}`).ok(), "The key is completed.")
 		repeat := d.receive("acme", "happened", 200, "ran again")
 		assert.Equal(t, 201, repeat.Code)
 		assert.JSONEq(t, `{"order":7}`, repeat.Body.String())

@@ -137,6 +137,21 @@ func TestASlipAmongSeveralNamesIsPointedOut(t *testing.T) {
 	d.run("list --state failed,unsettled").fails(2, "use list --unsettled")
 }
 
+func TestAPauseThatChangedNothingSaysSo(t *testing.T) {
+	d := atSQLite(t)
+	d.Add("acme", "key")
+	const pause = "pause --action publish --account acme --why outage --operator "
+	assert.Contains(t, d.run(pause+"ada").ok(), "Paused action")
+	for _, operator := range []string{"ada", "bob"} {
+		again := d.run(pause + operator)
+		assert.Contains(t, again.ok(), `Nothing was changed. There is already a pause of action "publish", in account "acme".`)
+		assert.Contains(t, again.stderr, "The pause that ada began")
+	}
+	wider := d.run(pause + "bob --account other")
+	assert.Contains(t, wider.ok(), "Paused action")
+	assert.Contains(t, wider.stderr, "The pause that ada began")
+}
+
 func TestAnAccountsPausesIncludeThoseForAll(t *testing.T) {
 	d := atSQLite(t)
 	d.hooks().add(outbox.Item[string]{Account: "acme", Key: "k", Payload: "eu"})

@@ -109,6 +109,19 @@ func reasonCell(r outbox.Record) string {
 	return string(r.Reason)
 }
 
+// anyOperation reports whether f keeps an operation of the accounts, and says so if it does not.
+func (s *session) anyOperation(ctx context.Context, box *outbox.Outbox, accounts accountFlags, f outbox.Filter, what string) (bool, error) {
+	f.Limit = 1
+	page, err := box.List(ctx, accounts.scope(), f)
+	if err == nil && len(page.Records) == 0 {
+		if len(accounts.Account) > 0 {
+			what += " of " + accounts.inWords()
+		}
+		s.noMatch(what, true)
+	}
+	return len(page.Records) > 0, err
+}
+
 func (s *session) noMatch(what string, named bool) {
 	if named {
 		s.note("No %s matches. Names must match exactly, in letter case and spaces too.", what)

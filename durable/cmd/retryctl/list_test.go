@@ -129,7 +129,7 @@ func TestStoredTextCannotSteerTheTerminal(t *testing.T) {
 		d.run("list").ok(), d.run("list --json").ok(), d.run("show", string(r.ID)).ok(),
 		d.change("resolve --happened --json", r, "--reference", text, "--operator", text).ok(), d.run("show", string(r.ID)).ok(),
 		d.run("inbox list").ok(), d.run("inbox show key --account", text).ok(), d.run("inbox show key --json --account", text).ok(),
-		d.run("list", text).stderr,
+		d.run("list --limit", text).stderr,
 	} {
 		assert.Contains(t, output, `\u202e\u2066z`)
 		assert.NotContains(t, output, "hunter2")

@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"reflect"
 	"runtime/debug"
 	"strings"
 	"syscall"
@@ -67,6 +68,7 @@ type session struct {
 	keyboard io.Reader // nil with no terminal
 	out      *printer
 	stderr   io.Writer
+	secrets  secrets
 	closers  []io.Closer
 }
 
@@ -89,6 +91,7 @@ func run(ctx context.Context, args []string, keyboard io.Reader, stdout, stderr 
 	parser := kong.Must(&line, kong.Name("retryctl"), kong.Description(description),
 		kong.Writers(stdout, stderr), kong.Exit(func(int) { helped = true }),
 		kong.ConfigureHelp(kong.HelpOptions{Compact: true, FlagsLast: true}),
+		kong.KindMapper(reflect.Int, kong.MapperFunc(decimal)), kong.KindMapper(reflect.Int64, kong.MapperFunc(decimal)),
 		kong.Vars{"version": version()}, kong.BindFor(ctx))
 	if len(args) == 0 || args[0] == "help" {
 		args = append(args[min(1, len(args)):], "--help")
@@ -100,10 +103,10 @@ func run(ctx context.Context, args []string, keyboard io.Reader, stdout, stderr 
 
 	s := &session{
 		source: line.DB, schema: line.Schema, json: line.JSON, hidden: line.HidePayloads,
-		keyboard: keyboard, out: newPrinter(stdout), stderr: stderr,
+		keyboard: keyboard, out: newPrinter(stdout), stderr: stderr, secrets: secretsIn(args),
 	}
 	if err != nil {
-		err = usage("%v (see retryctl --help)", err)
+		err = parseError(err)
 	} else {
 		err = errors.Join(command.Run(s), s.out.flush(), s.close())
 	}
@@ -114,7 +117,7 @@ func run(ctx context.Context, args []string, keyboard io.Reader, stdout, stderr 
 	if code == exitFailed && ctx.Err() != nil {
 		code = exitInterrupted
 	}
-	s.note("retryctl: %s", describe(err))
+	s.note("retryctl: %s", s.describe(err))
 	return code
 }
 
@@ -127,7 +130,7 @@ func version() string {
 
 // note writes a line for a person to standard error.
 func (s *session) note(format string, args ...any) {
-	fmt.Fprintln(s.stderr, wording.Visible(fmt.Sprintf(format, args...)))
+	fmt.Fprintln(s.stderr, wording.Visible(s.secrets.hide(fmt.Sprintf(format, args...))))
 }
 
 // The exit codes. Scripts rely on them.
@@ -174,10 +177,9 @@ var inFlagTerms = strings.NewReplacer(
 	":\n\t", ": ", "\n\t", "; ", "\n", "; ",
 )
 
-// describe returns err on one line. It may quote any argument, so it hides
-// whatever looks like a password.
-func describe(err error) string {
-	text := inFlagTerms.Replace(hidePassword(err.Error()))
+// describe returns err on one line.
+func (s *session) describe(err error) string {
+	text := inFlagTerms.Replace(s.secrets.hide(err.Error()))
 	text = strings.TrimPrefix(strings.TrimPrefix(text, "outbox: "), "inbox: ")
 	switch code := exitCode(err); {
 	case code == exitNotFound && !errors.Is(err, errNoPause):

@@ -31,17 +31,18 @@ func (f *pauseFlags) inWords() string {
 	return fmt.Sprintf("action %q%s, in %s", f.Action, f.Lane.inWords("lane"), f.accountFlags.inWords())
 }
 
-// report prints what was done, and the pauses that the action now has.
-func (f *pauseFlags) report(ctx context.Context, s *session, box *outbox.Outbox, done string) error {
+// inForce returns the pauses that the action has.
+func (f *pauseFlags) inForce(ctx context.Context, box *outbox.Outbox) ([]outbox.Paused, error) {
 	pauses, err := box.Pauses(ctx, outbox.AllAccounts())
-	if err != nil {
-		return fmt.Errorf("it is done, but: %w", err)
-	}
-	pauses = slices.DeleteFunc(pauses, func(p outbox.Paused) bool { return p.Action != string(f.Action) })
+	return slices.DeleteFunc(pauses, func(p outbox.Paused) bool { return p.Action != string(f.Action) }), err
+}
+
+// report prints what was done, and the action's pauses.
+func (f *pauseFlags) report(s *session, done string, pauses []outbox.Paused) error {
 	if s.json {
 		return s.out.json(pausesJSON{each(pauses, pauseOf)})
 	}
-	s.out.line("%s %s.", done, f.inWords())
+	s.out.line("%s %s.", done, s.secrets.hide(f.inWords()))
 	if len(pauses) > 0 {
 		s.out.heading("The action's pauses in force")
 		s.out.pauses(pauses)
@@ -56,21 +57,37 @@ func (c *pauseCommand) Run(ctx context.Context, s *session) error {
 	if err != nil {
 		return err
 	}
+	// A pause may come before its operations, but a mistyped name would stop nothing, unseen.
+	for _, part := range c.apart() {
+		switch found, err := s.anyOperation(ctx, box, part, outbox.Filter{Action: pause.Action, Lane: pause.Lane}, "stored operation"); {
+		case err != nil:
+			return err
+		case !found && slices.ContainsFunc(append([]string{pause.Action, pause.Lane}, part.Account...), connectionString.MatchString):
+			return usage("nothing was paused, because a name that no operation has looks like a connection string, which would be stored")
+		}
+	}
+	before, err := c.inForce(ctx, box)
+	if err != nil {
+		return err
+	}
 	if err := box.Pause(ctx, pause); err != nil {
 		return err
 	}
-	// A pause may come before its operations, but a mistyped name would stop nothing, unseen.
-	for _, part := range c.apart() {
-		page, err := box.List(ctx, part.scope(), outbox.Filter{Action: pause.Action, Lane: pause.Lane, Limit: 1})
-		if err == nil && len(page.Records) == 0 {
-			what := "stored operation"
-			if len(part.Account) > 0 {
-				what += " of " + part.inWords()
-			}
-			s.noMatch(what, true)
+	after, err := c.inForce(ctx, box)
+	if err != nil {
+		return fmt.Errorf("it is done, but: %w", err)
+	}
+	done := "Nothing was changed. There is already a pause of"
+	for _, p := range after {
+		switch {
+		case !c.names(p):
+		case p.By == pause.By && p.Why == pause.Why && !slices.Contains(before, p):
+			done = "Paused"
+		default:
+			s.note("The pause that %s began at %s stays as it is, with its reason.", p.By, wording.Time(p.Since))
 		}
 	}
-	return c.report(ctx, s, box, "Paused")
+	return c.report(s, done, after)
 }
 
 var errNoPause = errors.New("there is no such pause")
@@ -82,7 +99,7 @@ func (c *unpauseCommand) Run(ctx context.Context, s *session) error {
 	if err != nil {
 		return err
 	}
-	pauses, err := box.Pauses(ctx, outbox.AllAccounts())
+	pauses, err := c.inForce(ctx, box)
 	if err != nil {
 		return err
 	}
@@ -95,7 +112,10 @@ func (c *unpauseCommand) Run(ctx context.Context, s *session) error {
 	if err := box.Unpause(ctx, pause); err != nil {
 		return err
 	}
-	return c.report(ctx, s, box, "Ended the pause of")
+	if pauses, err = c.inForce(ctx, box); err != nil {
+		return fmt.Errorf("it is done, but: %w", err)
+	}
+	return c.report(s, "Ended the pause of", pauses)
 }
 
 // names reports whether p is one of the pauses that the flags name.

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"log/slog"
 	"net"
@@ -19,7 +20,7 @@ import (
 
 type serveCommand struct {
 	Listen      string   `default:"127.0.0.1:8470" placeholder:"ADDRESS" help:"A port, or an IP address and a port. The default is 127.0.0.1:8470."`
-	AllowRemote bool     `help:"Allow an address that is not loopback. There is no sign-in and no TLS: whoever can reach it acts as you."`
+	AllowRemote bool     `help:"Allow an address that is not loopback. There is no TLS: whoever can read the traffic gets the link, and acts as you."`
 	AllowHost   []string `placeholder:"NAME" help:"Also answer to this host name, as a proxy may send. Otherwise only localhost and IP addresses are served."`
 	ReadOnly    bool     `help:"Show operations, and allow no change."`
 	Title       string   `placeholder:"TEXT" help:"The heading of each page. The default names the database."`
@@ -43,7 +44,8 @@ func (c *serveCommand) Run(ctx context.Context, s *session) error {
 	defer listener.Close()
 
 	s.note("%s", c.warning(address.Addr(), s.hidden))
-	location := "http://" + listener.Addr().String() + "/"
+	token := rand.Text()
+	location := "http://" + listener.Addr().String() + "/" + token + "/"
 	if s.json {
 		err = s.out.json(serveJSON{location})
 	} else {
@@ -52,12 +54,12 @@ func (c *serveCommand) Run(ctx context.Context, s *session) error {
 	if err := errors.Join(err, s.out.flush()); err != nil {
 		return err
 	}
-	return serve(ctx, listener, handler)
+	return serve(ctx, listener, behindToken(token, handler))
 }
 
 // serve returns when ctx has ended, and the running requests have too.
 func serve(ctx context.Context, listener net.Listener, handler http.Handler) error {
-	server := &http.Server{Handler: handler, ReadTimeout: 30 * time.Second, WriteTimeout: time.Minute}
+	server := &http.Server{Handler: handler, ReadTimeout: 30 * time.Second, WriteTimeout: time.Minute, DisableGeneralOptionsHandler: true}
 	stopped := make(chan error, 1)
 	go func() { stopped <- server.Serve(listener) }()
 	select {
@@ -90,7 +92,7 @@ func (c *serveCommand) address() (netip.AddrPort, error) {
 	case err != nil:
 		return address, usage("--listen is %q; want a port, or an IP address and a port, such as 127.0.0.1:8470", c.Listen)
 	case !address.Addr().IsLoopback() && !c.AllowRemote:
-		return address, usage("--listen %s is open to other machines, and the console has no sign-in and no TLS; "+
+		return address, usage("--listen %s is open to other machines, and the console has no TLS; "+
 			"listen on 127.0.0.1 and use an SSH tunnel, or add --allow-remote", c.Listen)
 	}
 	return address, nil
@@ -105,9 +107,9 @@ func (c *serveCommand) warning(address netip.Addr, payloadsHidden bool) string {
 		can += ", and change operations in your name"
 	}
 	if address.IsLoopback() {
-		return "There is no sign-in: anyone on this machine can " + can + ". Stop it with Ctrl-C."
+		return "Keep the link to yourself: whoever has it can " + can + ", until you stop this with Ctrl-C."
 	}
-	return "WARNING: there is no sign-in and no TLS. Anyone who can reach this address over the network can " + can + "."
+	return "WARNING: there is no TLS. Whoever has the link, or reads it as it goes over the network, can " + can + "."
 }
 
 func (c *serveCommand) console(ctx context.Context, s *session) (http.Handler, error) {

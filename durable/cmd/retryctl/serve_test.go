@@ -8,6 +8,7 @@ import (
 	"io"
 	"net/http"
 	"net/netip"
+	"path"
 	"regexp"
 	"strings"
 	"testing"
@@ -34,11 +35,11 @@ func (d desk) serve(flags ...string) string {
 	d.t.Cleanup(func() {
 		stop()
 		assert.Zero(d.t, <-exited)
-		assert.Contains(d.t, stderr.String(), "anyone on this machine")
+		assert.NotContains(d.t, stderr.String(), "http://", "the link goes only to standard output")
 	})
 	line, err := bufio.NewReader(output).ReadString('\n')
 	require.NoError(d.t, err)
-	return regexp.MustCompile(`http://127\.0\.0\.1:\d+/`).FindString(line)
+	return regexp.MustCompile(`http://127\.0\.0\.1:\d+/[\w/]*`).FindString(line)
 }
 
 // fetch posts form, or gets if that is empty. Host is only what the request claims.
@@ -77,8 +78,29 @@ func TestServe(t *testing.T) {
 		assert.Contains(t, page, "on-call marked it as happened")
 		assert.Equal(t, outbox.Succeeded, d.Get(r).State)
 
-		d.run("serve --listen", strings.Trim(url, "htp:/")).fails(1, "listen tcp")
+		d.run("serve --listen", strings.Split(url, "/")[2]).fails(1, "listen tcp")
 	})
+}
+
+func TestServeAnswersNothingWithoutItsToken(t *testing.T) {
+	d := atSQLite(t)
+	r := d.Add("acme", "lost", scenetest.ErrLost)
+	link, another := d.serve(), d.serve()
+	site, token := link[:strings.Index(link[7:], "/")+8], path.Base(link)
+	for _, wrong := range []string{"", path.Base(another) + "/", token[:len(token)-1] + "/", token + "A/", "x/" + token + "/"} {
+		for _, form := range []string{"", happened(r)} {
+			status, page := fetch(t, site+wrong+"?id="+string(r.ID), "", form)
+			assert.Equal(t, http.StatusForbidden, status, wrong)
+			assert.Equal(t, "Open the whole link that retryctl serve printed. Each start makes a new one.\n", page)
+		}
+	}
+	assert.Equal(t, r, d.Get(r))
+
+	for _, spelling := range []string{link, strings.TrimSuffix(link, "/")} {
+		status, page := fetch(t, spelling, "", "")
+		assert.Equal(t, http.StatusOK, status)
+		assert.NotContains(t, page, token, "a saved page does not give it away")
+	}
 }
 
 func TestServeAnswersOnlyToItsOwnNames(t *testing.T) {

@@ -19,7 +19,7 @@ type operationID retry.Key
 func (id *operationID) UnmarshalText(text []byte) error {
 	key, ok := wording.ID(string(text))
 	if !ok {
-		return fmt.Errorf("%q is not an operation's ID, which is a UUID; to find one by its key, use show --account --action --key", text)
+		return errors.New("that is not an operation's ID, which is a UUID; to find one by its key, use show --account --action --key")
 	}
 	*id = operationID(key)
 	return nil

@@ -170,6 +170,9 @@ func States[S ~string](values []string, known []S) ([]S, error) {
 	for name := range strings.FieldsFuncSeq(strings.Join(values, ","), func(r rune) bool { return r == ',' || unicode.IsSpace(r) }) {
 		state := S(strings.Replace(strings.ToLower(name), "canceled", "cancelled", 1))
 		if !slices.Contains(known, state) {
+			if strings.ContainsAny(name, "=:/@") { // a piece of a connection string, perhaps
+				name = "…"
+			}
 			return nil, fmt.Errorf("there is no state %q; want one of %s", name, strings.Trim(fmt.Sprint(known), "[]"))
 		}
 		states = append(states, state)
