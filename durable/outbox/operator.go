@@ -88,9 +88,19 @@ func (o *Outbox) Replay(ctx context.Context, c Change) (Record, error) {
 // Erase removes a settled operation's payload, and the texts of its errors, which may
 // quote it. The identity and the digest stay, so a repeat is still recognised. So do
 // the receipts' references, the operators' notes, and the names of its lane, sequence
-// and workflow. The database's own logs and free pages are not reached.
+// and workflow.
+//
+// On SQLite the bytes leave the file and its log. If a long reader prevents that, the
+// operation is erased and the error says so: call Erase again, or prune. PostgreSQL
+// keeps old rows until it vacuums them, and its log for as long as it is told to.
 func (o *Outbox) Erase(ctx context.Context, c Change) (Record, error) {
-	return o.command(ctx, c, order{step: StepErase})
+	r, err := o.command(ctx, c, order{step: StepErase})
+	if err == nil || errors.Is(err, ErrNotAllowed) || errors.Is(err, ErrChanged) { // as a second call gets
+		if left := o.db.Scrub(ctx); left != nil {
+			err = errors.Join(err, fmt.Errorf("outbox: what is erased is still in the database's files; erase it again, or prune: %w", left))
+		}
+	}
+	return r, err
 }
 
 func (o *Outbox) command(ctx context.Context, to Change, what order) (Record, error) {

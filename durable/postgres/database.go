@@ -87,6 +87,9 @@ func (db *database) Join(tx any) (store.Session, error) {
 	return nil, sqldb.NotATx(tx, "*sql.Tx or pgx.Tx")
 }
 
+// Scrub does nothing: old rows and logs are the server's to reuse.
+func (*database) Scrub(context.Context) error { return nil }
+
 func (*database) Writers() int { return 3 }
 
 func (*database) Pace() func(context.Context) { return func(context.Context) {} }

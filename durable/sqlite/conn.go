@@ -160,6 +160,9 @@ func (c *conn) BeginTx(ctx context.Context, options driver.TxOptions) (driver.Tx
 		}
 	}
 	err := c.ready(ctx)
+	if err == nil && ctx.Value(syncedKey{}) != nil {
+		tx.restore, err = c.sync()
+	}
 	if err == nil {
 		tx.plain, err = c.file.BeginTx(ctx, options)
 	}

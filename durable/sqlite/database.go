@@ -27,6 +27,7 @@ var dialect = &sqldb.Dialect{
 type database struct {
 	session
 	pool *sql.DB
+	file string // its path, as SQLite has it
 
 	// writers is where our own transactions wait, before they take a connection.
 	// However many there are, they leave a pool that has a limit to the application.
@@ -46,16 +47,16 @@ func (db *database) Transact(ctx context.Context, run func(store.Session) error)
 	leave := sync.OnceFunc(db.writers.leave)
 	defer leave()
 	defer context.AfterFunc(ctx, leave)() // the transaction ends with ctx, though run may not
-	return sqldb.Transact(ctx, db.pool, sql.TxOptions{}, func(tx *sql.Tx) error { return run(inTx(tx)) })
+	return sqldb.Transact(context.WithValue(ctx, syncedKey{}, true), db.pool, sql.TxOptions{}, func(tx *sql.Tx) error { return run(inTx(tx)) })
 }
 
 func (db *database) Read(ctx context.Context, run func(store.Session) error) error {
 	return sqldb.Transact(ctx, db.pool, sql.TxOptions{ReadOnly: true}, func(tx *sql.Tx) error { return run(inTx(tx)) })
 }
 
-func (*database) Join(tx any) (store.Session, error) {
+func (db *database) Join(tx any) (store.Session, error) {
 	if std, ok := tx.(*sql.Tx); ok && std != nil {
-		return inTx(std), nil
+		return on(uninterrupted{&joined{tx: std, file: db.file}}, tx), nil
 	}
 	return nil, sqldb.NotATx(tx, "*sql.Tx")
 }
@@ -107,7 +108,7 @@ func (s session) BeginWork(ctx context.Context, _ time.Duration) (time.Time, err
 
 // uninterrupted keeps a cancellation from reaching our statements in a
 // transaction. It would cost the application all of the transaction.
-type uninterrupted struct{ tx *sql.Tx }
+type uninterrupted struct{ tx sqldb.Querier }
 
 func (u uninterrupted) ExecContext(ctx context.Context, query string, args ...any) (sql.Result, error) {
 	return u.tx.ExecContext(context.WithoutCancel(ctx), query, args...)

@@ -1,6 +1,8 @@
 package sqlite_test
 
 import (
+	"database/sql"
+	"errors"
 	"os"
 	"path/filepath"
 	"testing"
@@ -8,6 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/retry/retry"
 	"github.com/retry/retry/durable/internal/storetest"
 	"github.com/retry/retry/durable/sqlite"
 )
@@ -56,4 +59,49 @@ func TestAReadOnlyStoreSeesAWriterThatComesLater(t *testing.T) {
 	_, err = storetest.Open(t, first.Source).DB.ExecContext(t.Context(), "CREATE TABLE orders (n); "+placeOrder)
 	require.NoError(t, err)
 	assert.Equal(t, 1, shop{Backend: storetest.Backend{DB: store.DB()}, t: t}.count("orders"))
+}
+
+func TestAReadThatAWriterOvertakesFailsRatherThanMixTwoStates(t *testing.T) {
+	ctx, first := t.Context(), storetest.SQLite(t)
+	_, err := first.DB.ExecContext(ctx, `CREATE TABLE orders (n, padding);
+		WITH RECURSIVE r (i) AS (SELECT 1 UNION SELECT i + 1 FROM r WHERE i < 100) INSERT INTO orders SELECT 1, zeroblob(2000) FROM r`)
+	require.NoError(t, errors.Join(err, first.DB.Close()))
+	store, err := sqlite.OpenReadOnly(ctx, first.Source)
+	require.NoError(t, err)
+	defer store.Close()
+
+	const sum = "SELECT sum(n) FROM orders"
+	rows, err := store.DB().QueryContext(ctx, "SELECT n FROM orders")
+	require.NoError(t, err)
+	defer rows.Close()
+	require.True(t, rows.Next())
+	tx, err := store.DB().BeginTx(ctx, &sql.TxOptions{ReadOnly: true})
+	require.NoError(t, err)
+	prepared, err := tx.PrepareContext(ctx, sum)
+	require.NoError(t, err)
+	defer prepared.Close()
+	var n int
+	require.NoError(t, tx.QueryRowContext(ctx, "SELECT n FROM orders LIMIT 1").Scan(&n))
+
+	writer := storetest.Open(t, first.Source).DB
+	_, err = writer.ExecContext(ctx, "UPDATE orders SET n = 2 * n")
+	require.NoError(t, errors.Join(err, writer.Close()))
+
+	assert.False(t, rows.Next())
+	for _, err := range []error{rows.Err(), tx.QueryRowContext(ctx, sum).Scan(&n), prepared.QueryRowContext(ctx).Scan(&n)} {
+		assert.Equal(t, retry.ClassTransient, retry.Classify(err).Class, "%v, and a sum of %d", err, n)
+	}
+	require.NoError(t, tx.Rollback())
+	require.NoError(t, store.DB().QueryRowContext(ctx, sum).Scan(&n))
+	assert.Equal(t, 200, n)
+}
+
+func TestAReaderLeavesTheLogOfAWriterThatIsJustArriving(t *testing.T) {
+	first := storetest.SQLite(t)
+	require.NoError(t, first.DB.Close())
+	require.NoError(t, os.WriteFile(first.Source+"-wal", nil, 0o600)) // which a writer creates before -shm
+	store, err := sqlite.OpenReadOnly(t.Context(), first.Source)
+	require.NoError(t, err)
+	require.NoError(t, store.Close())
+	assert.FileExists(t, first.Source+"-wal")
 }

@@ -4,7 +4,8 @@
 //
 // The file uses write-ahead logging with synchronous=FULL, and every transaction
 // that is not read-only takes the write lock at once. Several processes on one
-// machine may share it; a network file system will not do.
+// machine may share it; a network file system will not do. What is deleted is
+// overwritten with zeros. A transaction on another file is refused, even on a copy.
 package sqlite
 
 import (
@@ -12,6 +13,7 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"io"
 	"net/url"
 	"os"
 	"path/filepath"
@@ -44,7 +46,8 @@ type Store struct {
 }
 
 // Open opens the file at path, creating it if need be, and brings its schema up
-// to date. It refuses a schema that needs a newer release.
+// to date. It refuses a schema that needs a newer release, and a file that this
+// user may not write to.
 func Open(ctx context.Context, path string) (*Store, error) {
 	return open(ctx, path, writablePool("rwc"), (*database).migrate, (*database).useWAL)
 }
@@ -58,8 +61,8 @@ func OpenExisting(ctx context.Context, path string) (*Store, error) {
 // OpenReadOnly is [OpenExisting] for listing and inspecting. It changes no file
 // and leaves none behind, so it suits a backup, or a user who may only read.
 //
-// A file that no process has open is read without locks. A read that is under
-// way when the first writer arrives may fail, or be wrong; the next one is right.
+// A file that no process has open is read without locks. If a writer arrives and
+// changes it, a read that is under way fails with a transient error.
 func OpenReadOnly(ctx context.Context, path string) (*Store, error) {
 	return open(ctx, path, existing(readOnlyPool), (*database).check)
 }
@@ -102,7 +105,7 @@ func open(ctx context.Context, path string, newPool poolMaker, steps ...func(*da
 		return fail(err)
 	}
 	db := newDatabase(pool)
-	for _, step := range steps {
+	for _, step := range append(steps, (*database).locate) {
 		if err := step(db, ctx); err != nil {
 			return fail(errors.Join(err, pool.Close()))
 		}
@@ -123,8 +126,11 @@ func existing(newPool poolMaker) poolMaker {
 
 func writablePool(mode string) poolMaker {
 	return func(path string) (*sql.DB, error) {
+		if err := checkWritable(path, mode); err != nil {
+			return nil, err
+		}
 		plain, err := sqlite.NewConnector(dataSource(path, url.Values{
-			"mode": {mode}, "_txlock": {"immediate"}, "_pragma": {"synchronous(FULL)", "foreign_keys(ON)"},
+			"mode": {mode}, "_txlock": {"immediate"}, "_pragma": {"synchronous(FULL)", "foreign_keys(ON)", "secure_delete(ON)"},
 		}))
 		if err != nil {
 			return nil, err
@@ -133,6 +139,29 @@ func writablePool(mode string) poolMaker {
 		pool.SetMaxIdleConns(maxIdle)
 		return pool, nil
 	}
+}
+
+// checkWritable refuses a file that SQLite would settle for reading. Its first read
+// would create a -wal file that belongs to this user, and locks the file's owner out.
+//
+// It asks SQLite, because closing a descriptor of our own would drop the process's locks.
+func checkWritable(path, mode string) error {
+	plain, err := new(sqlite.Driver).Open(dataSource(path, url.Values{"mode": {mode}}))
+	if err != nil {
+		return err
+	}
+	file, err := as[interface {
+		io.Closer
+		IsReadOnly(schema string) (bool, error)
+	}](plain)
+	if err != nil {
+		return err
+	}
+	readOnly, err := file.IsReadOnly("main")
+	if readOnly {
+		err = fmt.Errorf("%w: this user may not write to the file; to read it, use OpenReadOnly", os.ErrPermission)
+	}
+	return errors.Join(err, file.Close())
 }
 
 func dataSource(path string, settings url.Values) string {

@@ -35,6 +35,7 @@ type transaction struct {
 	conn       *conn
 	writes     bool
 	rolledBack bool
+	restore    func() // if set, undoes conn.sync
 }
 
 func (t *transaction) Commit() error {
@@ -54,6 +55,9 @@ func (t *transaction) Rollback() error {
 }
 
 func (t *transaction) end() {
+	if t.restore != nil {
+		t.restore()
+	}
 	if t.conn.tx = nil; t.writes {
 		t.conn.connector.writeLock.leave()
 	}

@@ -30,6 +30,10 @@ type DB interface {
 	// Session's statements change nothing, and fail with retry.ErrInvalid.
 	Join(tx any) (Session, error)
 
+	// Scrub takes what has been deleted or overwritten out of the database's files,
+	// as far as a client can. It fails if a long transaction still needs them.
+	Scrub(ctx context.Context) error
+
 	// Listen calls wake when another process may have committed an operation,
 	// until ctx ends or the connection fails. It returns nil at once if this
 	// database cannot tell. An operation inserted within WakeGap of another may

@@ -36,5 +36,6 @@ func Prune(ctx context.Context, pkg check.Package, db store.DB, age time.Duratio
 			batches = batches[1:]
 		}
 	}
+	_ = db.Scrub(ctx) // a backup's long read is no reason to fail, and the next prune tries again
 	return total, nil
 }
