@@ -28,21 +28,22 @@ const statusesName = "retry_statuses"
 
 var curveNames = []string{"base", "cap", "factor", "jitter"}
 
-// settings is the table of what a Config can set.
+// settings is the table of what a Config can set. Where zero in a Policy stands for
+// a default or for no limit, a setting refuses it: a person who writes 0 means neither.
 func (d *draft) settings() []setting {
 	return []setting{
 		{"name", labelField(&d.Name)},
-		{"max_attempts", attemptsField(&d.MaxAttempts)},
-		{"budget", countField(&d.Budget)},
+		{"max_attempts", limitField(&d.MaxAttempts, Unlimited)},
+		{"budget", limitField(&d.Budget, 0)},
 		{"no_retries", switchField(&d.NoRetries)},
 		{"timeout", durationField(&d.Timeout)},
 		{"attempt_timeout", durationField(&d.AttemptTimeout)},
 		{"commit_timeout", durationField(&d.CommitTimeout)},
 		{"reset_after", durationField(&d.ResetAfter)},
-		{"retry_after_max", durationField(&d.RetryAfter.Max)},
-		{"base", durationField(&d.curve.Base)},
-		{"cap", durationField(&d.curve.Cap)},
-		{"factor", numberField(&d.curve.Factor, validFactor, nil, "a number of 1 or more, such as 1.5")},
+		{"retry_after_max", waitField(&d.RetryAfter.Max)},
+		{"base", waitField(&d.curve.Base)},
+		{"cap", waitField(&d.curve.Cap)},
+		{"factor", numberField(&d.curve.Factor, func(f float64) bool { return f != 0 && validFactor(f) }, nil, "a number of 1 or more, such as 1.5")},
 		{"jitter", numberField(&d.curve.Jitter, validJitter, map[string]float64{"none": 0, "equal": 0.5, "full": 1},
 			`a number from 0 to 1, or "none", "equal" or "full"`)},
 		{statusesName, statusesField(&d.statuses)},
@@ -108,31 +109,24 @@ func labelField(to *string) field {
 	}
 }
 
-func countField(to *int) field {
+// limitField is a count, in which the value unlimited lifts the limit.
+func limitField(to *int, unlimited int) field {
 	return field{
-		want: "a whole number, not negative",
-		get:  func() any { return *to },
-		set: func(text string) bool {
-			n, err := strconv.Atoi(strings.TrimSuffix(text, ".0"))
-			*to = n
-			return err == nil && n >= 0
-		},
-	}
-}
-
-func attemptsField(to *int) field {
-	count := countField(to)
-	return field{
-		want: count.want + `, or "unlimited"`,
+		want: `a whole number of 1 or more (1 is no retry), or "unlimited"`,
 		get: func() any {
-			if *to == Unlimited {
+			if *to == unlimited {
 				return "unlimited"
 			}
 			return *to
 		},
 		set: func(text string) bool {
-			*to = Unlimited
-			return strings.EqualFold(text, "unlimited") || text == strconv.Itoa(Unlimited) || count.set(text)
+			n, err := strconv.Atoi(strings.TrimSuffix(text, ".0"))
+			if n == Unlimited || strings.EqualFold(text, "unlimited") {
+				*to = unlimited
+				return true
+			}
+			*to = n
+			return err == nil && n > 0
 		},
 	}
 }
@@ -158,6 +152,16 @@ func durationField(to *time.Duration) field {
 			*to = d
 			return err == nil && d >= 0
 		},
+	}
+}
+
+// waitField is a duration that cannot be zero.
+func waitField(to *time.Duration) field {
+	duration := durationField(to)
+	return field{
+		want: "a duration with a unit (ms, s, m or h), above zero, such as 1ms or 1m30s",
+		get:  duration.get,
+		set:  func(text string) bool { return duration.set(text) && *to > 0 },
 	}
 }
 

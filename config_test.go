@@ -44,14 +44,16 @@ func TestConfigSetsEverySettingAndZeroOverrides(t *testing.T) {
 	}, p)
 	assert.Equal(t, everySetting, parsed(t, everySetting).String())
 	assert.Equal(t, p, configured(t, p, ""))
-	assert.Equal(t, retry.Policy{Name: p.Name, Backoff: retry.Curve{}}, configured(t, p, `max_attempts=0 budget=0 no_retries=false timeout=0 `+
-		`attempt_timeout=0 commit_timeout=0s reset_after=0 retry_after_max=0 base=0 cap=0 factor=0 jitter=0 retry_statuses=[]`))
+	assert.Equal(t, retry.Policy{
+		Name: p.Name, MaxAttempts: retry.Unlimited, RetryAfter: p.RetryAfter, Backoff: retry.Curve{Base: 250 * time.Millisecond, Cap: 4 * time.Second, Factor: 1.5},
+	}, configured(t, p, `budget=unlimited no_retries=false timeout=0 attempt_timeout=0 commit_timeout=0s reset_after=0 jitter=0 retry_statuses=[]`))
 }
 
 const cleanConfig = "max_attempts=5 no_retries=false base=250ms retry_statuses=409,500"
 
 var typedConfigs = []string{
 	"max_attempts=5,no_retries=false,base=250ms,retry_statuses=409,500,",
+	"max_attempts=05;no_retries=false;\n;\nbase='250ms';; retry_statuses=409;500 ;",
 	"retry_statuses=500, 409, 500, max_attempts=5; no_retries=no; base=0.25s",
 	"\uFEFF# payments\r\nmax_attempts = 5 # was 3\r\n\r\nno_retries = off\r\nbase = 250ms\r\nretry_statuses = 500 409\r\n",
 	"MAX_ATTEMPTS=5\tNO_RETRIES=FALSE\u00a0BASE=250MS RETRY_STATUSES=500,409",
@@ -77,7 +79,18 @@ var badConfigs = map[string]string{
 	"base=1,5s":                            `base is a list or several words, "1,5s"`,
 	"budget=1,000":                         `budget is a list or several words, "1,000"`,
 	"budget=1.000":                         `budget is "1.000"`,
-	"budget=-1":                            `budget is "-1"`,
+	"budget=-2":                            `budget is "-2"`,
+	"max_attempts=0":                       `max_attempts is "0"; want a whole number of 1 or more (1 is no retry), or "unlimited"`,
+	"budget=0":                             `budget is "0"`,
+	"base=0":                               `base is "0"`,
+	"cap=0s":                               `cap is "0s"`,
+	"factor=0":                             `factor is "0"`,
+	"retry_after_max=0":                    `retry_after_max is "0"`,
+	"; no_retries=true":                    `"; no_retries=true" may be a comment`,
+	"budget=5\r\n;no_retries=true\r\n":     `";no_retries=true" may be a comment`,
+	"budget=5;\n  ;; no_retries=true":      `";; no_retries=true" may be a comment`,
+	"budget=5 ; no_retries=true":           `"; no_retries=true" may be a comment`,
+	"budget=5\n// no_retries=true":         `budget is a list or several words, "5,//"`,
 	"max_attempts=2.5":                     `max_attempts is "2.5"`,
 	"max_attempts=-2":                      `max_attempts is "-2"`,
 	"max_attempts=99999999999999999999":    `max_attempts is "9999`,
@@ -194,7 +207,7 @@ func TestConfigFromJSON(t *testing.T) {
 	encoded, err := json.Marshal(want)
 	require.NoError(t, err)
 	for _, data := range []string{string(encoded), `"` + cleanConfig + `"`, `{"MaxAttempts":"5","no-retries":false,"base":"250ms","retry_statuses":"500,409"}`} {
-		c := parsed(t, "budget=1")
+		c := parsed(t, "max_attempts=1")
 		require.NoError(t, json.Unmarshal([]byte(data), &c), data)
 		assert.Equal(t, want, c, data)
 	}
@@ -210,27 +223,85 @@ func TestConfigFromJSON(t *testing.T) {
 		`{"retry_statuses":[null]}`: "retry_statuses is",
 		`"timeout=10"`:              `timeout is "10"`,
 		`5`:                         "want an object",
-		`{`:                         "unexpected end",
+		`{`:                         "no closing }",
 	} {
 		assert.ErrorContains(t, c.UnmarshalJSON([]byte(data)), problem)
 	}
 	assert.Equal(t, want, c, "neither null nor a failure changes it")
 }
 
+// jsonAsYAML stands in for the function that a YAML library passes; internal/lab/formats has the real ones.
+func jsonAsYAML(text string) func(any) error {
+	return func(into any) error { return json.Unmarshal([]byte(text), into) }
+}
+
 func TestConfigFromYAML(t *testing.T) {
 	var c retry.Config
-	require.NoError(t, c.UnmarshalYAML(func(into any) error {
-		*into.(*any) = map[any]any{"Budget": 4}
-		return nil
-	}))
+	require.NoError(t, c.UnmarshalYAML(jsonAsYAML(`{"Budget": 4, "cap": "2s", "retry_statuses": [500]}`)))
+	require.NoError(t, c.UnmarshalYAML(jsonAsYAML(`"timeout=3s"`)))
 	assert.ErrorIs(t, c.UnmarshalYAML(func(any) error { return io.ErrUnexpectedEOF }), io.ErrUnexpectedEOF)
-	assert.Equal(t, "budget=4", c.String())
+	assert.Equal(t, "budget=4 timeout=3s cap=2s retry_statuses=500", c.String())
+}
+
+func TestConfigFromAnyKindOfMap(t *testing.T) {
+	var c retry.Config
+	for _, value := range []any{map[any]any{"Budget": 4}, map[string]string{"cap": "2s"}, &retry.Config{"timeout": time.Minute}, (*retry.Config)(nil)} {
+		require.NoError(t, c.UnmarshalMapstructure(value))
+	}
+	assert.Equal(t, "budget=4 timeout=1m0s cap=2s", c.String())
+	assert.ErrorContains(t, (*retry.Config)(nil).Set("budget=1"), "nil *Config")
+}
+
+func TestALaterListOfStatusesReplacesAnEarlierOne(t *testing.T) {
+	calls := func(p retry.Policy, code int) int {
+		script := retrytest.NewScript(status(code))
+		require.Error(t, p.Do(t.Context(), retry.Idempotent(script.Run)))
+		return script.Calls()
+	}
+	c := parsed(t, "retry_statuses=500")
+	require.NoError(t, c.Set("retry_statuses=[]"))
+	p, err := c.Apply(instant(3))
+	require.NoError(t, err)
+	assert.Equal(t, 1, calls(p, 500))
+
+	inCode := instant(3)
+	inCode.Classifier = retry.RetryStatuses(501)
+	first := configured(t, inCode, "retry_statuses=500")
+	for later, want := range map[string][3]int{"budget=9": {3, 3, 1}, "retry_statuses=[]": {1, 3, 1}, "retry_statuses=404": {1, 3, 3}} {
+		p := configured(t, first, later)
+		assert.Equal(t, want, [3]int{calls(p, 500), calls(p, 501), calls(p, 404)}, later)
+	}
+}
+
+// The outbox gives each zero field a default of its own.
+func TestApplyLeavesZeroWhatNobodyNamed(t *testing.T) {
+	const s = time.Second
+	for text, want := range map[string]retry.Policy{
+		"jitter=full":        {Backoff: retry.FullJitter{}},
+		"jitter=equal":       {Backoff: retry.Curve{Jitter: 0.5}},
+		"jitter=none":        {Backoff: retry.Curve{}},
+		"base=1s":            {Backoff: retry.FullJitter{Base: s}},
+		"cap=1s":             {Backoff: retry.FullJitter{Cap: s}},
+		"factor=3":           {Backoff: retry.Curve{Factor: 3, Jitter: 1}}, // a Curve's zero Jitter is none, not the default
+		"name=a":             {Name: "a"},
+		"max_attempts=2":     {MaxAttempts: 2},
+		"budget=2":           {Budget: 2},
+		"no_retries=true":    {NoRetries: true},
+		"timeout=1s":         {Timeout: s},
+		"attempt_timeout=1s": {AttemptTimeout: s},
+		"commit_timeout=1s":  {CommitTimeout: s},
+		"reset_after=1s":     {ResetAfter: s},
+		"retry_after_max=1s": {RetryAfter: retry.RetryAfter{Max: s}},
+		"retry_statuses=[]":  {},
+	} {
+		assert.Equal(t, want, configured(t, retry.Policy{}, text), text)
+	}
 }
 
 func TestConfigWrittenInGoIsCheckedWhenUsed(t *testing.T) {
-	assert.Equal(t, "timeout=2s retry_statuses=500", retry.Config{Timeout: "2000ms", RetryStatuses: "500"}.String())
+	assert.Equal(t, "timeout=2s retry_statuses=500", retry.Config{"Timeout": 2 * time.Second, "retry_statuses": []int{500}}.String())
 
-	bad := retry.Config{Timeout: "2"}
+	bad := retry.Config{"timeout": 2}
 	_, err := bad.Apply(retry.Policy{})
 	assert.ErrorContains(t, err, `timeout is "2"`)
 	assert.ErrorContains(t, bad.Set("budget=1"), `timeout is "2"`)
@@ -250,6 +321,8 @@ func TestConfigAsAFlag(t *testing.T) {
 	assert.ErrorContains(t, flags.Parse([]string{"-retry", "base=3"}), `base is "3"`)
 	assert.Equal(t, "max_attempts=2 timeout=3s cap=2s", c.String())
 	assert.Equal(t, "max_attempts=5 cap=2s", defaults.String())
+	assert.Equal(t, c, flags.Lookup("retry").Value.(flag.Getter).Get())
+	assert.Equal(t, "settings", c.Type())
 }
 
 func TestPolicyLogsItsEffectiveSettings(t *testing.T) {
@@ -259,7 +332,7 @@ func TestPolicyLogsItsEffectiveSettings(t *testing.T) {
 		_, settings, _ := strings.Cut(out.String(), `"policy":`)
 		return strings.TrimSuffix(settings, "}\n")
 	}
-	assert.JSONEq(t, `{"name":"","max_attempts":3,"budget":0,"no_retries":false,"timeout":"0s","attempt_timeout":"0s",
+	assert.JSONEq(t, `{"name":"","max_attempts":3,"budget":"unlimited","no_retries":false,"timeout":"0s","attempt_timeout":"0s",
 		"commit_timeout":"0s","reset_after":"0s","retry_after_max":"1m0s","base":"100ms","cap":"2s","factor":2,"jitter":1,
 		"backoff_for":false,"classifier":false,"throttle":false,"breaker":false}`, logged(retry.Policy{}))
 	assert.Contains(t, logged(retry.Policy{Backoff: retry.Constant(0)}), `"base":"0s","cap":"0s","factor":1,"jitter":0`)

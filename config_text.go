@@ -18,17 +18,11 @@ var errConfigTooLong = badConfig("it is longer than %d bytes", maxConfigSize)
 //
 // Spaces, commas, semicolons or line ends go between settings, and "=" or ":" between a
 // name and its value. A name, a value or the whole text may be in quotes, and a list in
-// brackets. A "#" before a word starts a comment. Text over 64 KiB is refused.
+// brackets. A "#" before a word starts a comment. A semicolon must touch the value before
+// it: elsewhere it could be meant as a comment, and is refused. So is text over 64 KiB.
 func ParseConfig(text string) (Config, error) {
-	if len(text) > maxConfigSize {
-		return Config{}, errConfigTooLong
-	}
-	entries, err := parseEntries(strings.TrimPrefix(text, "\uFEFF"))
-	if err != nil {
-		return Config{}, err
-	}
 	var c Config
-	err = c.replace(entries)
+	err := c.Set(text)
 	return c, err
 }
 
@@ -73,13 +67,22 @@ type word struct {
 func splitWords(text string) ([]word, error) {
 	var words []word
 	for {
-		if text = strings.TrimLeftFunc(text, separates); text == "" {
+		if len(words) > 0 {
+			text = strings.TrimLeft(text, ";")
+		}
+		if text = strings.TrimLeftFunc(text, func(r rune) bool { return r != ';' && separates(r) }); text == "" {
 			return words, nil
 		}
 		first, size := utf8.DecodeRuneInString(text)
 		switch closer := closerOf(first); {
 		case first == '#':
-			text = strings.TrimLeftFunc(text, func(r rune) bool { return r != '\n' && r != '\r' })
+			_, text = cutLine(text)
+		case first == ';':
+			line, rest := cutLine(text)
+			if strings.TrimFunc(line, separates) != "" {
+				return nil, badConfig("%.40q may be a comment or a setting; start a comment with #, or remove the semicolon", line)
+			}
+			text = rest
 		case assigns(first):
 			if len(words) == 0 || words[len(words)-1].name {
 				return nil, badConfig("%.40q%s has no name before it", text, afterLastName(words))
@@ -96,6 +99,14 @@ func splitWords(text string) ([]word, error) {
 			words, text = append(words, word{text: text[:len(text)-len(rest)]}), rest
 		}
 	}
+}
+
+// cutLine cuts text where its first line ends.
+func cutLine(text string) (line, rest string) {
+	if end := strings.IndexAny(text, "\r\n"); end >= 0 {
+		return text[:end], text[end:]
+	}
+	return text, ""
 }
 
 // afterLastName says where in a text the words have got to, for a message.
@@ -121,7 +132,10 @@ func closerOf(r rune) string {
 func wordFor(value any) string {
 	text, list := asWritten(value)
 	first, _ := utf8.DecodeRuneInString(text)
-	if text == "" || first == '#' || closerOf(first) != "" || !list && strings.ContainsFunc(text, endsWord) {
+	if text == "" {
+		return "[]"
+	}
+	if first == '#' || closerOf(first) != "" || !list && strings.ContainsFunc(text, endsWord) {
 		return `"` + text + `"`
 	}
 	return text

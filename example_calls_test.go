@@ -141,7 +141,7 @@ func ExampleCurve() {
 func ExampleConfig_Apply() {
 	inCode := retry.Policy{Timeout: time.Minute, Backoff: retry.EqualJitter{Base: time.Second}}
 
-	policy, err := retry.Config{MaxAttempts: "5", Cap: "10s"}.Apply(inCode)
+	policy, err := retry.Config{"max_attempts": 5, "cap": "10s"}.Apply(inCode)
 
 	fmt.Printf("%d %v %+v %v\n", policy.MaxAttempts, policy.Timeout, policy.Backoff, err)
 	// Output: 5 1m0s {Base:1s Cap:10s} <nil>

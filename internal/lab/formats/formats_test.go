@@ -1,9 +1,9 @@
-// Package formats_test decodes a retry.Config with the real YAML and TOML libraries.
+// Package formats_test decodes a retry.Config with the real libraries for files, the environment and flags.
 package formats_test
 
 import (
-	"bytes"
 	"encoding/json"
+	"strings"
 	"testing"
 	"time"
 
@@ -35,11 +35,28 @@ type library struct {
 type samples struct {
 	same []string
 	bad  map[string]string
+
+	nested, object string // a file with VALUE in three places, and an object to put there
 }
 
 const line = "max_attempts=5 no_retries=false timeout=0s base=250ms factor=2 jitter=0.5 retry_statuses=409,500"
 
+var jsonSamples = samples{
+	same: []string{
+		`{"retry": "` + line + `"}`,
+		`{"retry": {"max_attempts": 5, "noRetries": false, "timeout": 0, "base": "250ms", "factor": 2, "jitter": 0.5, "retry_statuses": [500, 409]}}`,
+	},
+	bad: map[string]string{
+		`{"retry": {"max_retries": 3}}`: `unknown setting "max_retries"`,
+		`{"retry": {"timeout": 10}}`:    `timeout is "10"`,
+	},
+	nested: `{"app": {"value": VALUE, "pointer": VALUE, "named": {"pay": VALUE}}}`,
+	object: `{"max_attempts": 5, "no_retries": true}`,
+}
+
 var yaml = samples{
+	nested: "app:\n  value: VALUE\n  pointer: VALUE\n  named:\n    pay: VALUE\n",
+	object: "{max_attempts: 5, no_retries: true}",
 	same: []string{
 		"retry: " + line,
 		"retry:\n  max_attempts: 5\n  no_retries: false\n  timeout: 0\n  base: 250ms\n  factor: 2\n  jitter: .5\n  retry_statuses:\n  - 500\n  - 409\n",
@@ -53,7 +70,7 @@ var yaml = samples{
 		"retry: {500: true}":                       `unknown setting "500"`,
 		"retry: {timeout: 10}":                     `timeout is "10"`,
 		"retry: timeout=10":                        `timeout is "10"`,
-		"retry:\n  timeout:\n":                     "timeout has no value",
+		"retry: {max_attempts: 0}":                 `max_attempts is "0"`,
 		"retry: {base: 5s, cap: 1s}":               "longer than cap",
 		"retry: {max_attempts: 1, maxAttempts: 2}": "max_attempts is set twice",
 		"retry: [timeout=1s]":                      "want an object",
@@ -61,6 +78,8 @@ var yaml = samples{
 }
 
 var toml = samples{
+	nested: "[app]\nvalue = VALUE\npointer = VALUE\n[app.named]\npay = VALUE\n",
+	object: "{max_attempts = 5, no_retries = true}",
 	same: []string{
 		`retry = "` + line + `"`,
 		"[retry]\nmax_attempts = 5\nno_retries = false\ntimeout = 0\nbase = '250ms'\nfactor = 2\njitter = 0.5\nretry_statuses = [500, 409]\n",
@@ -76,32 +95,18 @@ var toml = samples{
 	},
 }
 
-// For a table, pelletier calls no method of a Config.
-var quotedTOML = samples{
-	same: []string{
-		`retry = "` + line + `"`,
-		"[retry]\nmax_attempts = '5'\nno_retries = 'no'\ntimeout = '0'\nbase = '250ms'\nfactor = '2'\njitter = 'equal'\nretry_statuses = '500, 409'\n",
-	},
-	bad: map[string]string{
-		"[retry]\nmax_retries = '3'":       "missing in the target struct",
-		"[retry]\ntimeout = 10":            "Timeout",
-		"[retry]\ntimeout = '10'":          `timeout is "10"`,
-		"retry = 'timeout=10'":             `timeout is "10"`,
-		"[retry]\nbase = '5s'\ncap = '1s'": "longer than cap",
-	},
-}
-
-func strictPelletier(data []byte, into any) error {
-	return pelletier.NewDecoder(bytes.NewReader(data)).DisallowUnknownFields().Decode(into)
-}
-
 var libraries = map[string]library{
-	"encoding/json": {json.Marshal, json.Unmarshal, samples{same: []string{`{"retry": "` + line + `"}`}}},
+	"encoding/json": {json.Marshal, json.Unmarshal, jsonSamples},
 	"yaml v2":       {yaml2.Marshal, yaml2.Unmarshal, yaml},
 	"yaml v3":       {yaml3.Marshal, yaml3.Unmarshal, yaml},
 	"sigs.k8s.io":   {k8s.Marshal, func(data []byte, into any) error { return k8s.Unmarshal(data, into) }, yaml},
 	"BurntSushi":    {burntsushi.Marshal, burntsushi.Unmarshal, toml},
-	"pelletier":     {pelletier.Marshal, strictPelletier, quotedTOML},
+	"pelletier":     {pelletier.Marshal, pelletier.Unmarshal, toml},
+	"viper, JSON":   {json.Marshal, withViper("json"), jsonSamples},
+	"viper, YAML":   {yaml3.Marshal, withViper("yaml"), yaml},
+	"viper, TOML":   {pelletier.Marshal, withViper("toml"), toml},
+	"koanf":         {yaml3.Marshal, withKoanf, yaml},
+	"mapstructure":  {yaml3.Marshal, withMapstructure, yaml},
 }
 
 // load returns the file's settings as one line, and base under them.
@@ -140,6 +145,54 @@ func TestEveryLibraryNamesABadSetting(t *testing.T) {
 			_, _, err := l.load(text, retry.Policy{})
 			assert.ErrorContains(t, err, want, "%s: %s", name, text)
 		}
+	}
+}
+
+func TestEveryLibraryKeepsEverySettingAtAnyDepth(t *testing.T) {
+	const want = "max_attempts=5 no_retries=true"
+	check := func(t *testing.T, unmarshal func([]byte, any) error, text string) {
+		var f struct {
+			App struct {
+				Value   retry.Config
+				Pointer *retry.Config
+				Named   map[string]retry.Config
+			}
+		}
+		require.NoError(t, unmarshal([]byte(text), &f), text)
+		assert.Equal(t, want, f.App.Value.String(), text)
+		assert.Equal(t, want, f.App.Pointer.String(), text)
+		assert.Equal(t, want, f.App.Named["pay"].String(), text)
+	}
+	for name, l := range libraries {
+		t.Run(name, func(t *testing.T) {
+			for _, value := range []string{l.samples.object, `"` + want + `"`} {
+				check(t, l.unmarshal, strings.ReplaceAll(l.samples.nested, "VALUE", value))
+			}
+		})
+	}
+	check(t, withViper("yaml", beforeUnmarshalers), strings.ReplaceAll(yaml.nested, "VALUE", yaml.object))
+}
+
+func TestEveryLibraryKeepsTheSettingsThatWereThere(t *testing.T) {
+	for name, l := range libraries {
+		for _, text := range l.samples.same[:2] {
+			defaults, err := retry.ParseConfig("name=pay max_attempts=2")
+			require.NoError(t, err)
+			f := file{defaults}
+			require.NoError(t, l.unmarshal([]byte(text), &f), name)
+			assert.Equal(t, "name=pay "+line, f.Retry.String(), name)
+		}
+	}
+}
+
+func TestYAMLValuesAreReadAsTheyAreWritten(t *testing.T) {
+	for _, l := range []library{libraries["yaml v2"], libraries["yaml v3"]} {
+		settings, _, err := l.load("retry: {name: no, max_attempts: 010}", retry.Policy{})
+		require.NoError(t, err)
+		assert.Equal(t, "name=no max_attempts=10", settings)
+
+		_, _, err = l.load("retry:\n  timeout:\n", retry.Policy{})
+		assert.ErrorContains(t, err, "timeout has no value")
 	}
 }
 
