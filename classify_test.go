@@ -78,8 +78,9 @@ func TestClassifyStatus(t *testing.T) {
 	for want, codes := range table {
 		for _, code := range codes {
 			assert.Equal(t, want, retry.ClassifyStatus(code), code)
-			for _, err := range []error{status(code), codedError(code), awsResponseError{errBoom, code}} {
-				assert.Equal(t, want, retry.Classify(wrap(err)), "%T %d", err, code)
+			assert.Equal(t, want, retry.Classify(wrap(status(code))), code)
+			for _, err := range []error{codedError(code), awsResponseError{errBoom, code}} { // they may follow other sends
+				assert.Equal(t, retry.Verdict{Class: want.Class}, retry.Classify(wrap(err)), "%T %d", err, code)
 			}
 		}
 	}
@@ -96,18 +97,18 @@ func TestClassifyTable(t *testing.T) {
 			errors.New(`http2: server sent GOAWAY and closed the connection; LastStreamID=3, ErrCode=NO_ERROR, debug=""`),
 			errors.New("http2: client connection lost"), errors.New("http: server closed idle connection"),
 			awsResponseError{syscall.ECONNRESET, 0}, awsResponseError{io.ErrUnexpectedEOF, 200},
+			sqlError("40001"), sqlError("40P01"), sqlError("57P03"), sqlError("53300"),
 		},
-		throttled: {awsResponseError{awsCodeError("ThrottlingException"), 400}, awsCodeError("ProvisionedThroughputExceededException")},
 		{Class: retry.ClassThrottled}: {
+			awsResponseError{awsCodeError("ThrottlingException"), 400}, awsCodeError("ProvisionedThroughputExceededException"),
 			awsResponseError{awsCodeError("SlowDown"), 503}, awsResponseError{awsCodeError("TransactionInProgressException"), 400},
 		},
-		rejected: {awsResponseError{awsCodeError("ValidationException"), 400}},
 		permanent: {
+			awsResponseError{awsCodeError("ValidationException"), 400},
 			dial(&net.DNSError{IsNotFound: true}), &tls.CertificateVerificationError{Err: errBoom},
 			x509.UnknownAuthorityError{}, x509.CertificateInvalidError{},
 			&net.OpError{Op: "remote error", Err: errors.New("tls: bad certificate")},
 		},
-		notSent: {sqlError("40001"), sqlError("40P01"), sqlError("57P03"), sqlError("53300")},
 		unknown: {errBoom, io.EOF, context.Canceled, os.ErrNotExist, syscall.EACCES, sqlError("40003"), sqlError("08P01"), sqlError("23505")},
 	}
 	for want, errs := range table {

@@ -44,8 +44,17 @@ func verdictOn(f known.Failure) Verdict {
 type knownFailure struct {
 	Verdict        // Class and Effect; hintIn gives the wait
 	status  int    // the outermost HTTP status, or 0
-	partial bool   // an SDK's error that speaks only for its last send, so what a Guard saw may give the effect
+	partial bool   // it speaks only for an SDK's last send, so what a Guard saw may give the effect
 	advice  string // what to do, where the general advice for the class would mislead
+}
+
+// leftToGuard reports whether f is retried anyway, and a classifier's verdict on it
+// would only shut out what a Guard saw.
+func (f knownFailure) leftToGuard() bool { return f.partial && f.Class.retryable() }
+
+// sameReply reports whether err could be an SDK's account of the failure that a nested call saw.
+func sameReply(err, seen error) bool {
+	return errorChain.LookUp(err).SameReply(errorChain.LookUp(seen))
 }
 
 // mayBeInsideSuccess reports whether an SDK may have found f in the body of a

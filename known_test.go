@@ -80,8 +80,10 @@ func TestAnSDKsErrorProvesNothingWithoutANestedCall(t *testing.T) {
 		}))
 		return n, errors.Is(err, retry.ErrUncertain)
 	}
-	listed := instant(0)
-	listed.Classifier = retry.RetryStatuses(429)
+	listed, all := instant(0), instant(0)
+	listed.Classifier, all.Classifier = retry.RetryStatuses(429), retry.RetryAll
+	header := http.Header{"Server": {"shop"}}
+	withHeader := func(h http.Header) error { return &responseError{&http.Response{StatusCode: 429, Header: h}} }
 
 	for name, c := range map[string]struct {
 		policy        retry.Policy
@@ -92,6 +94,12 @@ func TestAnSDKsErrorProvesNothingWithoutANestedCall(t *testing.T) {
 		"nothing seen":        {instant(0), nil, sdkError{StatusCode: 429}, 1, true},
 		"the same reply":      {instant(0), status(429), sdkError{StatusCode: 429}, 3, false},
 		"with RetryStatuses":  {listed, status(429), sdkError{StatusCode: 429}, 3, false},
+		"with RetryAll":       {all, status(429), sdkError{StatusCode: 429}, 3, false},
+		"a method":            {instant(0), nil, codedError(429), 1, true},
+		"a method, and seen":  {instant(0), status(429), codedError(429), 3, false},
+		"the very response":   {instant(0), &retry.StatusError{Code: 429, Header: header}, withHeader(header), 3, false},
+		"one like it":         {instant(0), &retry.StatusError{Code: 429, Header: header}, withHeader(header.Clone()), 1, true},
+		"a deadlock":          {instant(0), status(429), sqlError("40P01"), 1, true},
 		"another reply":       {instant(0), status(404), sdkError{StatusCode: 429}, 1, true},
 		"its headers":         {instant(0), retry.Mark(status(403), throttled), sdkError{StatusCode: 403}, 3, false},
 		"a code says no more": {instant(0), retry.Mark(status(429), throttled), sdkError{429, "insufficient_quota"}, 1, false},

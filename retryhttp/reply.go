@@ -15,12 +15,13 @@ import (
 // status it is marked, so that they also outrank a policy's classifier.
 func statusError(resp *http.Response, now time.Time) *retry.StatusError {
 	e := &retry.StatusError{Code: resp.StatusCode, Header: resp.Header}
-	reply := known.Reply{Status: e.Code, Header: e.Header}
+	reply := known.Reply{Status: e.Code, Header: e.Header, Request: resp.Request}
+	e.Err = reply.Objection()
 	if remark := reply.Remark(); remark != "" {
 		v := retry.Classify(e)
 		v.After = reply.Wait(now)
 		e.Err = retry.Mark(errors.New(remark), v)
-	} else if signalsOf(resp).Exhausted {
+	} else if e.Err == nil && signalsOf(resp).Exhausted {
 		e.Err = errors.New("the server has used up its own retries")
 	}
 	return e

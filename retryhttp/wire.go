@@ -156,7 +156,7 @@ func (w *wire) explain(err error) error {
 		return errResend
 	case !w.sought && malformed(err):
 		return retry.Rejected(err)
-	case w.sought && w.conns == 0, w.conns == 1 && unprocessed(err):
+	case w.conns == 0 && (w.sought || known.IsTokenFailure(err)), w.conns == 1 && unprocessed(err):
 		// A dial error alone would prove nothing, but this is the whole RoundTrip.
 		return retry.Mark(midExchange(err), retry.Verdict{Effect: retry.EffectNone})
 	case w.conns > 0 && known.IsVersionAlert(err): // the handshake agreed on one, so a record was damaged

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"net/http"
+	"slices"
 	"strings"
 )
 
@@ -34,10 +35,7 @@ func awsFailure(l link, r Reply) Failure {
 		"ProvisionedThroughputExceededException", "RequestLimitExceeded", "RequestThrottled",
 		"RequestThrottledException", "SlowDown", "ThrottledException", "Throttling", "ThrottlingException",
 		"TooManyRequestsException":
-		if coded && r.Status < http.StatusInternalServerError {
-			return Failure{Kind: Overloaded, Effect: DidNotRun}
-		}
-		return r.failure(Overloaded)
+		return r.failure(Overloaded) // with no status, it may come from an event stream that had begun
 
 	case "RequestTimeout", // the request's body did not arrive
 		"DatabaseResumingException":
@@ -58,6 +56,38 @@ func awsFailure(l link, r Reply) Failure {
 		return Failure{} // the status says as much, or more
 	}
 	return Failure{Kind: kind}
+}
+
+// isAWSCall reports whether l is the error that the AWS SDK puts around each call.
+func isAWSCall(l link) bool {
+	_, ok := l.err.(interface{ Operation() string })
+	return ok && l.shape.named("OperationError")
+}
+
+// awsCallIn returns the links inside the AWS SDK's error for a call. It returns nil if they hold
+// another call, such as one for credentials, which can fail before any of the SDK's attempts.
+func awsCallIn(links []link) []link {
+	i := slices.IndexFunc(links, isAWSCall)
+	if i < 0 || slices.ContainsFunc(links[i+1:], isAWSCall) {
+		return nil
+	}
+	return links[i+1:]
+}
+
+// awsSentOnce reports whether req is all that the AWS SDK has sent for a call. The SDK
+// numbers its attempts, and net/http cannot repeat a body that it cannot get again.
+func awsSentOnce(links []link, req *http.Request) bool {
+	if req == nil || req.Response != nil || len(awsCallIn(links)) == 0 {
+		return false
+	}
+	attempt, _, _ := strings.Cut(first(req.Header, "Amz-Sdk-Request"), ";")
+	return attempt == "attempt=1" && (onlyReads(req) || req.Body != nil && req.Body != http.NoBody && req.GetBody == nil)
+}
+
+// awsRejectedInput reports whether a call of the AWS SDK failed before its first attempt.
+func awsRejectedInput(links []link) bool {
+	inside := awsCallIn(links)
+	return len(inside) > 0 && (inside[0].shape.named("InvalidParamsError") || inside[0].shape.named("SerializationError"))
 }
 
 // awsUnfinished knows the codes of work that may still be running.

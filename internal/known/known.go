@@ -9,7 +9,9 @@ package known
 import (
 	"errors"
 	"fmt"
+	"net/http"
 	"reflect"
+	"slices"
 	"time"
 )
 
@@ -51,16 +53,26 @@ type Effect uint8
 // The zero Effect promises nothing.
 const (
 	MayHaveRun   Effect = iota
-	DidNotRun           // it was turned away or rolled back
-	LastSendOnly        // an SDK speaks of its last send, and may have made others
+	DidNotRun           // every send was turned away, or there was none
+	LastSendOnly        // somebody else's error speaks of the last send, and there may have been others
 )
 
 // Failure is what is known of an error.
 type Failure struct {
 	Kind   Kind
 	Effect Effect
-	Status int    // of the HTTP reply, or 0
-	Advice string // what to do, where the general advice for Kind would mislead
+	Status int         // of the HTTP reply, or 0
+	Header http.Header // of that reply; may be nil
+	Advice string      // what to do, where the general advice for Kind would mislead
+}
+
+// SameReply reports whether f could be an SDK's account of the reply in seen. Where both
+// have headers, they must be the very same: two refusals often look alike.
+func (f Failure) SameReply(seen Failure) bool {
+	if len(f.Header) > 0 && len(seen.Header) > 0 && reflect.ValueOf(f.Header).Pointer() != reflect.ValueOf(seen.Header).Pointer() {
+		return false
+	}
+	return f.Status == 0 || f.Status == seen.Status
 }
 
 // Chain tells how to follow the errors of the package that asks.
@@ -103,11 +115,14 @@ func (c Chain) LookUp(err error) (f Failure) {
 
 	var room [6]link
 	links := c.appendLinks(room[:0], err)
+	if awsRejectedInput(links) {
+		return Failure{Kind: Lasting, Effect: DidNotRun}
+	}
 	reply := outermostReply(links)
 
 	found := judge(links, reply)
 	switch retryable, says := saysRetryable(links); {
-	case says && !retryable && found.Kind.canPass() && found.Effect == LastSendOnly: // it outranks what was only found in a field
+	case says && !retryable && found.Kind.canPass() && found.Effect == LastSendOnly && reply.inField: // it outranks what was only found in a field
 		found.Kind = Lasting
 	case retryable && !found.Kind.canPass():
 		if found.Kind == Unknown && reply.Status == 0 {
@@ -118,7 +133,8 @@ func (c Chain) LookUp(err error) (f Failure) {
 	if found.Status == 0 {
 		found.Status = reply.Status
 	}
-	if DoubtIn(reply.Header) != NoDoubt { // it outranks a vendor's code too
+	found.Header = reply.Header
+	if DoubtIn(reply.Header) != NoDoubt || slices.ContainsFunc(links, isObjection) {
 		found.Effect = MayHaveRun
 	}
 	return found

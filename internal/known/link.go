@@ -50,7 +50,6 @@ func (c Chain) appendLinks(links []link, err error) []link {
 func (c Chain) replyIn(err error, v value) Reply {
 	reply, own := c.Reply(err)
 	if own {
-		reply.own = true
 		return reply
 	}
 	if find := finderFor(v.shape); find != nil {

@@ -2,6 +2,7 @@ package known
 
 import (
 	"net/http"
+	"slices"
 	"strings"
 )
 
@@ -17,6 +18,61 @@ func IsRefusal(status int) bool {
 	}
 	return status >= http.StatusBadRequest && status <= http.StatusProxyAuthRequired ||
 		status >= http.StatusGone && status <= http.StatusTeapot
+}
+
+// effect trusts a refusal that speaks for the whole call. No header makes a failure more certain.
+func (r Reply) effect() Effect {
+	switch {
+	case r.secondhand:
+		return LastSendOnly
+	case IsRefusal(r.Status) && r.Objection() == nil:
+		return DidNotRun
+	}
+	return MayHaveRun
+}
+
+// An objection is why a refusal is no proof that nothing happened.
+type objection string
+
+func (o objection) Error() string { return string(o) }
+
+// Objection returns why r, though its status is a refusal, may follow the work; or nil.
+// In an error's chain, the result takes the proof away from any status.
+func (r Reply) Objection() error {
+	switch {
+	case !IsRefusal(r.Status):
+	case r.followsWrite():
+		return objection("it came after a redirect from a write")
+	case r.grpcReplyBegun():
+		return objection("the server had begun its reply")
+	case r.Status == http.StatusTooManyRequests && r.fromConnect() && !r.hinted():
+		return objection("with no Retry-After, it may stand for a reply that was too large")
+	case r.Status == http.StatusRequestEntityTooLarge && r.hinted():
+		return objection("the server calls it temporary")
+	}
+	return nil
+}
+
+func isObjection(l link) bool {
+	_, ok := l.err.(objection) //nolint:errorlint // one link at a time
+	return ok
+}
+
+// followsWrite reports whether r ends a chain of redirects in which a write may have been
+// carried out. A 307 or 308 only passes it on, unless the server says otherwise.
+func (r Reply) followsWrite() bool {
+	for req := r.Request; req != nil && req.Response != nil; req = req.Response.Request {
+		hop := req.Response
+		passedOn := hop.StatusCode == http.StatusTemporaryRedirect || hop.StatusCode == http.StatusPermanentRedirect
+		if !onlyReads(hop.Request) && (!passedOn || DoubtIn(hop.Header) != NoDoubt) {
+			return true
+		}
+	}
+	return false
+}
+
+func onlyReads(req *http.Request) bool {
+	return req != nil && slices.Contains([]string{"", http.MethodGet, http.MethodHead, http.MethodOptions, http.MethodTrace}, req.Method)
 }
 
 // Doubt is what a server says in its Outcome-Uncertain header.

@@ -9,20 +9,20 @@ import (
 
 // Reply is an HTTP response that failed.
 type Reply struct {
-	Status int
-	Header http.Header // may be nil
+	Status  int
+	Header  http.Header   // may be nil
+	Request *http.Request // that it answers; may be nil
 
 	wait    time.Duration // that an SDK's error asks for in a field of its own
 	resetAt time.Time     // the same, as a time
 
-	own     bool // it is in the error type of the package that asks
-	fromSDK bool // it is in an SDK's error type
-	inField bool // no method states the status
+	secondhand bool // it is in somebody else's error, which may follow other sends
+	fromSDK    bool // it is in an SDK's error type
+	inField    bool // no method states the status
 }
 
 const (
-	statusClientClosed = 499 // nginx's, and the HTTP form of gRPC's Canceled
-	statusOverloaded   = 529 // Anthropic's, among others
+	statusOverloaded = 529 // Anthropic's, among others
 
 	// A CDN could not get an answer from the server behind it.
 	firstOriginFailure, lastOriginFailure = 520, 524
@@ -37,9 +37,6 @@ func (r Reply) Judge() Failure {
 // Remark says how r's headers overrule its status, or is "" if they do not.
 func (r Reply) Remark() string {
 	_, remark := r.kind()
-	if remark == "" && r.Status == http.StatusTooManyRequests && r.grpcReplyBegun() {
-		return "the server had begun its reply"
-	}
 	return remark
 }
 
@@ -119,20 +116,6 @@ func passingIf(ok bool) Kind {
 	return Lasting
 }
 
-// effect trusts a refusal, unless the headers show that it can follow the work.
-// No header makes a failure more certain.
-func (r Reply) effect() Effect {
-	switch status := r.Status; {
-	case r.inField:
-		return LastSendOnly
-	case !IsRefusal(status),
-		status == http.StatusRequestEntityTooLarge && r.hinted(),
-		status == http.StatusTooManyRequests && r.grpcReplyBegun():
-		return MayHaveRun
-	}
-	return DidNotRun
-}
-
 func (r Reply) hinted() bool {
 	if r.wait > 0 {
 		return true
@@ -148,15 +131,4 @@ func (r Reply) rateLimited() bool {
 	}
 	_, spent := r.quota(time.Time{})
 	return spent
-}
-
-// grpcReplyBegun reports whether grpc-gateway passed on a gRPC server's response
-// headers. Its 429 is then no refusal: it also stands for a reply that was too large.
-func (r Reply) grpcReplyBegun() bool {
-	for name := range r.Header {
-		if strings.HasPrefix(name, "Grpc-Metadata-") {
-			return true
-		}
-	}
-	return false
 }

@@ -30,6 +30,8 @@ func TestStatusesAndHeaders(t *testing.T) {
 		"advised not to":          {status(503, "Stripe-Should-Retry", "false"), permanent},
 		"advised not to, denied":  {status(401, "X-Should-Retry", "false"), noEffect(denied)},
 		"a gRPC reply had begun":  {status(429, "Grpc-Metadata-Content-Type", "application/grpc"), throttled},
+		"the same, with a 404":    {status(404, "Grpc-Metadata-Content-Type", "application/grpc"), permanent},
+		"Connect":                 {status(429, "Accept-Encoding", "gzip", "Content-Type", "application/json"), throttled},
 		"a gRPC refusal":          {status(429, "Grpc-Trailer-Content-Type", "application/grpc"), noEffect(throttled)},
 	}.check(t)
 }

@@ -27,12 +27,13 @@ func anyReply(e value) Reply {
 		if r.Header, _ = as[http.Header](response.field("Header")); r.Header == nil {
 			r.Header, _ = as[http.Header](e.field("Header"))
 		}
+		r.Request, _ = as[*http.Request](response.field("Request").address())
 	}
 	return r
 }
 
 func sdkReply(status int) Reply {
-	return Reply{Status: status, fromSDK: status != 0, inField: status != 0}
+	return Reply{Status: status, secondhand: status != 0, fromSDK: status != 0, inField: status != 0}
 }
 
 func asStatus(v value) int {
@@ -58,7 +59,7 @@ func withMethods(r Reply, err error) Reply {
 		}
 	}
 	if stated != 0 {
-		r.Status, r.inField = stated, false
+		r.Status, r.secondhand, r.inField = stated, true, false
 	}
 	if e, ok := err.(interface{ RetryAfter() time.Duration }); ok {
 		r.wait = e.RetryAfter()
@@ -72,12 +73,13 @@ func outermostReply(links []link) (found Reply) {
 	for _, l := range links {
 		switch r := l.reply; {
 		case r.Status != 0 && !r.inField:
-			r.fromSDK = r.fromSDK || !r.own && slices.ContainsFunc(links, hasAWSCode)
+			r.fromSDK = r.fromSDK || r.secondhand && slices.ContainsFunc(links, hasAWSCode)
+			r.secondhand = r.secondhand && !awsSentOnce(links, r.Request)
 			return r
 		case found.Status == 0 && r.Status != 0:
 			found = r
 		case found.Status == 0 && r.wait > 0:
-			found = Reply{wait: r.wait, fromSDK: true, inField: true}
+			found = Reply{wait: r.wait, secondhand: true, fromSDK: true, inField: true}
 		}
 	}
 	return found

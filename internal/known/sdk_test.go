@@ -3,6 +3,7 @@ package known_test
 
 import (
 	"errors"
+	"io"
 	"net/http"
 	"syscall"
 	"testing"
@@ -129,17 +130,54 @@ func aws(status int, code string, headers ...string) error {
 
 func TestAWS(t *testing.T) {
 	verdicts{
-		"500":                     {aws(500, "InternalError"), transient},
-		"500 with no response":    {awsError{status: 500, code: "InternalError"}, transient},
-		"its hint":                {aws(400, "Throttling", "X-Amz-Retry-After", "2000"), after(noEffect(throttled), 2*s)},
-		"a body that never came":  {aws(400, "RequestTimeout"), noEffect(transient)},
-		"a request's timeout":     {aws(400, "RequestTimeoutException"), transient},
-		"a statement's timeout":   {aws(400, "StatementTimeoutException"), permanent},
-		"a model's timeout":       {aws(408, "ModelTimeoutException"), transient},
-		"a setting named timeout": {aws(400, "InvalidTimeoutException"), noEffect(permanent)},
-		"expired":                 {aws(400, "ExpiredTokenException"), noEffect(denied)},
-		"not allowed":             {aws(400, "AccessDeniedException"), noEffect(denied)},
-		"another client of S3":    {&fieldError{StatusCode: 400, Code: "SlowDown"}, throttled},
+		"500":                    {aws(500, "InternalError"), transient},
+		"500 with no response":   {awsError{status: 500, code: "InternalError"}, transient},
+		"its hint":               {aws(400, "Throttling", "X-Amz-Retry-After", "2000"), after(throttled, 2*s)},
+		"a body that never came": {aws(400, "RequestTimeout"), transient},
+		"a request's timeout":    {aws(400, "RequestTimeoutException"), transient},
+		"a statement's timeout":  {aws(400, "StatementTimeoutException"), permanent},
+		"a model's timeout":      {aws(408, "ModelTimeoutException"), transient},
+		"expired":                {aws(400, "ExpiredTokenException"), denied},
+		"not allowed":            {aws(400, "AccessDeniedException"), denied},
+		"another client of S3":   {&fieldError{StatusCode: 400, Code: "SlowDown"}, throttled},
+	}.check(t)
+}
+
+// OperationError is what the AWS SDK puts around the failure of each call.
+type OperationError struct {
+	failed
+	Err error
+}
+
+func (*OperationError) Operation() string { return "SendMessage" }
+func (e *OperationError) Unwrap() error   { return e.Err }
+
+func TestAWSNumbersItsAttempts(t *testing.T) {
+	type InvalidParamsError struct{ failed }
+	call := func(status int, code, attempt string, change func(*http.Request)) error {
+		resp := response(status)
+		resp.Request = &http.Request{Method: http.MethodPost, Body: io.NopCloser(nil), Header: header("Amz-Sdk-Request", attempt)}
+		change(resp.Request)
+		return &OperationError{Err: awsError{status: status, code: code, Response: &struct{ *http.Response }{resp}}}
+	}
+	asSent := func(*http.Request) {}
+	first := func(change func(*http.Request)) error { return call(400, "Throttling", "attempt=1; max=3", change) }
+	verdicts{
+		"the first":               {first(asSent), noEffect(throttled)},
+		"a read":                  {first(func(r *http.Request) { r.Method, r.Body = http.MethodGet, nil }), noEffect(throttled)},
+		"a setting named timeout": {call(400, "InvalidTimeoutException", "attempt=1", asSent), noEffect(permanent)},
+		"invalid input":           {&OperationError{Err: InvalidParamsError{}}, noEffect(permanent)},
+
+		"the tenth":                {call(400, "Throttling", "attempt=10; max=10", asSent), throttled},
+		"no number":                {call(400, "Throttling", "", asSent), throttled},
+		"no refusal":               {call(503, "SlowDown", "attempt=1", asSent), throttled},
+		"work that may go on":      {call(400, "StatementTimeoutException", "attempt=1", asSent), permanent},
+		"a body to send again":     {first(func(r *http.Request) { r.GetBody = func() (io.ReadCloser, error) { return r.Body, nil } }), throttled},
+		"no body":                  {first(func(r *http.Request) { r.Body = http.NoBody }), throttled},
+		"a redirect":               {first(func(r *http.Request) { r.Response = response(307) }), throttled},
+		"a call for credentials":   {&OperationError{Err: first(asSent)}, throttled},
+		"invalid input to that":    {&OperationError{Err: &OperationError{Err: InvalidParamsError{}}}, unknown},
+		"invalid input to no call": {InvalidParamsError{}, unknown},
 	}.check(t)
 }
 

@@ -6,11 +6,9 @@ import (
 	"strings"
 )
 
-// undone is the server's own word that it rolled the transaction back, or that it
-// turned the connection away. A driver's word is not enough: drivers have
-// answered a lost reply with errors that claim that nothing was sent.
-var undone = Failure{Kind: Passing, Effect: DidNotRun}
-
+// sqlFailure never says that nothing happened, not even for a rollback. The error may be that of
+// a second try, which sql.DB makes when a driver calls a lost reply driver.ErrBadConn.
+//
 //nolint:errorlint // one link at a time
 func sqlFailure(l link) Failure {
 	switch e := l.err.(type) {
@@ -37,9 +35,8 @@ func sqlFailure(l link) Failure {
 func sqlState(state string) Failure {
 	switch state {
 	case "40001", "40P01", // serialization failure, deadlock
-		"57P03", "53300": // starting up, too many connections
-		return undone
-	case "57P01", "57P02", "57P05", "25P03", // the session was ended: by a shutdown, a crash, or for being idle
+		"57P03", "53300", // starting up, too many connections
+		"57P01", "57P02", "57P05", "25P03", // the session was ended: by a shutdown, a crash, or for being idle
 		"08000", "08001", "08003", "08004", "08006", "08007", // the connection failed
 		"55P03": // a lock was not available
 		return passing
@@ -49,9 +46,7 @@ func sqlState(state string) Failure {
 
 func mysqlFailure(number int) Failure {
 	switch number {
-	case 1213: // deadlock
-		return undone
-	case 1205, // the wait for a lock timed out, which leaves the transaction open
+	case 1213, 1205, // a deadlock, or the wait for a lock timed out
 		1040, 1203, // too many connections
 		1053, 1927, 2006, 2013, 4031: // a shutdown, or a killed, lost or idle connection
 		return passing
@@ -61,7 +56,7 @@ func mysqlFailure(number int) Failure {
 
 func sqlServerFailure(number int32) Failure {
 	switch number {
-	case 1205, // deadlock; earlier statements of the batch may have committed
+	case 1205, // deadlock
 		4221, 40197, 40613: // Azure SQL is failing over, or its replica is not ready
 		return passing
 	case 10928, 10929, 40501, 49918, 49919, 49920: // Azure SQL is busy

@@ -40,7 +40,7 @@ func TestSQL(t *testing.T) {
 		"ErrBadConn is no proof":   {driver.ErrBadConn, transient},
 		"nor is SafeToRetry":       {pgxError("conn closed"), transient},
 		"a connection in use":      {pgxError("conn busy"), unknown},
-		"MySQL's deadlock":         {&MySQLError{Number: 1213}, noEffect(transient)},
+		"MySQL's deadlock":         {&MySQLError{Number: 1213}, transient},
 		"MySQL's lock wait":        {&MySQLError{Number: 1205}, transient},
 		"MySQL's duplicate":        {&MySQLError{Number: 1062}, unknown},
 		"MySQL's lost connection":  {errors.New("invalid connection"), transient},

@@ -89,6 +89,14 @@ func (v value) response() value {
 	return v.field(v.shape.response)
 }
 
+// address returns the pointer that led to v.
+func (v value) address() value {
+	if !v.v.CanAddr() {
+		return value{}
+	}
+	return value{v: v.v.Addr()}
+}
+
 // items visits the elements of a slice.
 func (v value) items(yield func(value) bool) {
 	if v.v.Kind() != reflect.Slice {

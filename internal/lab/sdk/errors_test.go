@@ -63,13 +63,14 @@ func realErrors(t testing.TB) []realError {
 	sent := time.Now().Truncate(time.Second)
 
 	return []realError{
-		{"AWS", "400 `ThrottlingException`", from("DynamoDB", refusal(400, "ThrottlingException", "X-Amz-Retry-After", "7000")), throttled, none, hint},
+		{"AWS", "400 `ThrottlingException`, to its first attempt", from("DynamoDB", refusal(400, "ThrottlingException", "X-Amz-Retry-After", "7000")), throttled, none, hint},
+		{"AWS", "400 `ThrottlingException`, to a later attempt", throttledTwice(t), throttled, perhaps, 0},
 		{"AWS", "503 `SlowDown`", from("S3", refusal(503, "SlowDown")), throttled, perhaps, 0},
 		{"AWS", "500", from("S3", answer(500)), transient, perhaps, 0},
-		{"AWS", "400 `RequestTimeout`", from("S3", refusal(400, "RequestTimeout")), transient, none, 0},
+		{"AWS", "400 `RequestTimeout`, to its first attempt", from("S3", refusal(400, "RequestTimeout")), transient, none, 0},
 		{"AWS", "400 `TransactionInProgressException`", from("DynamoDB", refusal(400, "TransactionInProgressException")), throttled, perhaps, 0},
 		{"AWS", "400 `StatementTimeoutException`", from("DynamoDB", refusal(400, "StatementTimeoutException")), permanent, perhaps, 0},
-		{"AWS", "400 `ExpiredTokenException`", from("DynamoDB", refusal(400, "ExpiredTokenException")), denied, none, 0},
+		{"AWS", "400 `ExpiredTokenException`, to its first attempt", from("DynamoDB", refusal(400, "ExpiredTokenException")), denied, none, 0},
 		{"Google", "429", from("Google", wait(429)), throttled, perhaps, hint},
 		{"Google", "403 `rateLimitExceeded`", from("Google", refusal(403, "rateLimitExceeded")), throttled, perhaps, 0},
 		{"Azure", "503", from("Azure", refusal(503, "ServerBusy", "X-Ms-Retry-After-Ms", "7000")), transient, perhaps, hint},
@@ -87,12 +88,12 @@ func realErrors(t testing.TB) []realError {
 		{"Kubernetes", "`ServerTimeout`", apierrors.NewServerTimeout(pods, "get", 7), transient, perhaps, hint},
 		{"Kubernetes", "`Timeout`", apierrors.NewTimeoutError("slow", 7), transient, perhaps, hint},
 		{"Kubernetes", "`Conflict`", apierrors.NewConflict(pods, "web", errors.New("changed")), permanent, perhaps, 0},
-		{"pgx", "40001, serialization failure", &pgconn.PgError{Code: "40001"}, transient, none, 0},
+		{"pgx", "40001, serialization failure", &pgconn.PgError{Code: "40001"}, transient, perhaps, 0},
 		{"pgx", "57P01, session ended", &pgconn.PgError{Code: "57P01"}, transient, perhaps, 0},
 		{"pgx", "23505, duplicate key", &pgconn.PgError{Code: "23505"}, unknown, perhaps, 0},
-		{"lib/pq", "40P01, deadlock", &pq.Error{Code: "40P01"}, transient, none, 0},
+		{"lib/pq", "40P01, deadlock", &pq.Error{Code: "40P01"}, transient, perhaps, 0},
 		{"database/sql", "`driver.ErrBadConn`", driver.ErrBadConn, transient, perhaps, 0},
-		{"MySQL", "1213, deadlock", &mysql.MySQLError{Number: 1213}, transient, none, 0},
+		{"MySQL", "1213, deadlock", &mysql.MySQLError{Number: 1213}, transient, perhaps, 0},
 		{"MySQL", "1205, lock wait", &mysql.MySQLError{Number: 1205}, transient, perhaps, 0},
 		{"MySQL", "`ErrInvalidConn`", mysql.ErrInvalidConn, transient, perhaps, 0},
 		{"SQLite", "`SQLITE_BUSY`", sqliteBusy(t), transient, perhaps, 0},
@@ -107,6 +108,13 @@ func realErrors(t testing.TB) []realError {
 		{"franz-go", "`NotLeaderForPartition`", kerr.NotLeaderForPartition, transient, perhaps, 0},
 		{"franz-go", "`MessageTooLarge`", kerr.MessageTooLarge, unknown, perhaps, 0},
 	}
+}
+
+func throttledTwice(t testing.TB) error {
+	t.Helper()
+	server := newFake(awsThrottle)
+	defer server.Close()
+	return sendMessage(impatientAWS(server.URL, false, 2))(t.Context())
 }
 
 func githubError(t testing.TB, headers ...string) error {
