@@ -5,7 +5,6 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
-	"fmt"
 	"strings"
 	"sync"
 	"time"
@@ -20,6 +19,7 @@ type claim struct {
 	identity
 	action      string
 	fingerprint func() []byte // computed once, and only if it is needed
+	rounded     func() []byte // the fingerprint as schema versions 1 and 2 stored it
 	pastLimits  error         // if set, why the payload may not open a key
 	run         string        // tells this request's writes from those of any other with the key
 }
@@ -28,8 +28,12 @@ type claim struct {
 // limits on JSON. The first release checked none.
 const withinLimits = "checked-"
 
-func newClaim(id identity, action string, payload []byte, fingerprint func() []byte) *claim {
-	c := &claim{identity: id, action: action, fingerprint: sync.OnceValue(fingerprint), run: withinLimits + rand.Text()}
+func newClaim(id identity, action string, payload []byte, fingerprint func(jsonDigest) []byte) *claim {
+	c := &claim{
+		identity: id, action: action, run: withinLimits + rand.Text(),
+		fingerprint: sync.OnceValue(func() []byte { return fingerprint(canon.Digest) }),
+		rounded:     func() []byte { return fingerprint(canon.RoundedDigest) },
+	}
 	if err := canon.CheckLimits(withoutBOM(payload)); err != nil {
 		c.pastLimits = &limitError{err}
 	}
@@ -45,7 +49,7 @@ func (c *claim) matches(r *row) bool {
 	if c.pastLimits != nil && strings.HasPrefix(r.run, withinLimits) {
 		return false
 	}
-	return bytes.Equal(r.fingerprint, c.fingerprint())
+	return bytes.Equal(r.fingerprint, c.fingerprint()) || bytes.Equal(r.fingerprint, c.rounded())
 }
 
 // errTaken means that another request came first to a key that had looked free.
@@ -97,34 +101,4 @@ func (in *Inbox) take(ctx context.Context, tx store.Session, c *claim, lease tim
 		return errTaken
 	}
 	return err
-}
-
-// transact takes c's key, calls work, and stores its response, all in one
-// transaction. An error or a panic leaves nothing behind.
-//
-// The key is written before the work and checked after it. So if work commits
-// the transaction itself, the key is Uncertain and not free; and if work rolls
-// it back, no outcome is stored for writes that are gone.
-func (in *Inbox) transact(ctx context.Context, c *claim, work func(store.Session) (Response, error)) error {
-	return in.db.Transact(ctx, func(tx store.Session) error {
-		if err := in.take(ctx, tx, c, 0); err != nil {
-			return err
-		}
-		response, err := work(tx)
-		if err != nil {
-			return err
-		}
-		stored, err := tx.Inbox().Complete(ctx, in.now(), c.stored(), c.run, encodeResponse(in.toStore(response)))
-		if err == nil && !stored {
-			err = errors.New("the transaction was rolled back")
-		}
-		if err != nil {
-			return fmt.Errorf("store the outcome: %w", err)
-		}
-		return nil
-	})
-}
-
-func (in *Inbox) logFailure(ctx context.Context, id identity, what string, err error) {
-	in.cfg.Logger.ErrorContext(ctx, "inbox: "+what, "account", id.account, "key", string(id.key), "error", err)
 }

@@ -2,12 +2,12 @@ package inbox
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"reflect"
 
 	"github.com/retry/retry"
+	"github.com/retry/retry/durable/internal/canon"
 	"github.com/retry/retry/durable/internal/store"
 )
 
@@ -33,20 +33,22 @@ type Call struct {
 // Do calls run in a transaction, unless an earlier call with the same account and
 // key has succeeded. Run's writes and its result commit together, so they happen
 // exactly once, whatever crashes. A repeat gets that result, with replayed true.
-// The result is stored by encoding/json.
+// The result is stored as JSON, like an outbox's payload. One that would not come
+// back the same, as with an unexported field, is [retry.ErrInvalid] and is rolled back.
 //
 // Tx is pgx.Tx for a store on a pgx pool, and otherwise *sql.Tx; on PostgreSQL
 // it is READ COMMITTED. Run must not end it, and must have no effect outside it:
 // to reach another system, enqueue an outbox operation in it.
 //
-// If run fails or panics, its writes are rolled back, the key stays free, and Do
-// returns the error as it is. To give repeats the same refusal, make that part
-// of the result. Do's own errors are marked for [retry.Classify]:
+// If run fails, its writes are rolled back, the key stays free, and Do returns the
+// error as it is. A panic is logged, and counts as an error. To give repeats the same
+// refusal, make that part of the result. Do's own errors are marked for [retry.Classify]:
 //
 //	ErrRunning            an earlier call has not ended; try again
 //	retry.ErrKeyConflict  the key was used with another action or payload
 //	ErrNoResult           it happened, but the result cannot be replayed
-//	retry.ErrUncertain    an earlier run committed the transaction itself
+//	retry.ErrUncertain    a run committed the transaction itself, or failed after a
+//	                      write outside it, as through retryhttp; the key is Uncertain
 //	a database's error    it may have committed; try again to find out
 func Do[Tx, T any](ctx context.Context, in *Inbox, call Call, run func(context.Context, Tx) (T, error)) (result T, replayed bool, err error) {
 	if in == nil || run == nil {
@@ -59,16 +61,25 @@ func Do[Tx, T any](ctx context.Context, in *Inbox, call Call, run func(context.C
 	ctx, cancel := context.WithTimeout(ctx, in.cfg.Timeout)
 	defer cancel()
 
-	var fresh T
-	var failure error // of the work, and not of the inbox
-	earlier, err := in.once(ctx, c, func() error {
-		return in.transact(ctx, c, func(tx store.Session) (stored Response, _ error) {
-			fresh, stored.Body, failure = runAndEncode(ctx, tx.Native(), run)
+	var (
+		fresh   T
+		failure error // of the work, and not of the inbox
+		strayed bool
+	)
+	earlier, err := in.once(ctx, c, func() (err error) {
+		strayed, err = in.transact(ctx, c, func(ctx context.Context, tx store.Session) (stored Response, _ error) {
+			if p := in.protect(ctx, "Do's run", func() { fresh, stored.Body, failure = runAndEncode(ctx, tx.Native(), run) }); p != nil {
+				failure = fmt.Errorf("inbox: %s: %w", c.action, p)
+			}
 			return stored, failure
 		})
+		return err
 	})
 	_, pastLimits := errors.AsType[*limitError](err)
 	switch {
+	case strayed:
+		err = fmt.Errorf("%w: key %q failed after a write outside its transaction: %w", retry.ErrUncertain, c.key, err)
+		return result, false, retry.Mark(err, retry.Verdict{Class: retry.ClassPermanent, Effect: retry.EffectUnknown})
 	case failure != nil:
 		return result, false, failure
 	case pastLimits:
@@ -80,7 +91,9 @@ func Do[Tx, T any](ctx context.Context, in *Inbox, call Call, run func(context.C
 	case err != nil:
 		return result, false, retry.Transient(fmt.Errorf("inbox: %s: %w", c.action, err))
 	case earlier != nil:
-		result, err = decodeResult[T](earlier)
+		if p := in.protect(ctx, "Do's result", func() { result, err = decodeResult[T](earlier) }); p != nil {
+			err = noResult(p)
+		}
 		return result, err == nil, err
 	}
 	return fresh, false, nil
@@ -94,7 +107,7 @@ func (in *Inbox) claimOf(call Call) (*claim, error) {
 	if len(call.Payload) > in.cfg.MaxRequest {
 		return nil, pkg.Invalid("the payload is %d bytes long; Config.MaxRequest is %d", len(call.Payload), in.cfg.MaxRequest)
 	}
-	return newClaim(id, call.Action, call.Payload, func() []byte { return callFingerprint(call) }), nil
+	return newClaim(id, call.Action, call.Payload, func(ofJSON jsonDigest) []byte { return callFingerprint(ofJSON, call) }), nil
 }
 
 func runAndEncode[Tx, T any](ctx context.Context, native any, run func(context.Context, Tx) (T, error)) (result T, text []byte, err error) {
@@ -106,26 +119,26 @@ func runAndEncode[Tx, T any](ctx context.Context, native any, run func(context.C
 		return result, nil, err
 	}
 	// Find out now, while it can be undone, whether a repeat could be answered.
-	if text, err = json.Marshal(&result); err == nil {
-		err = json.Unmarshal(text, new(T))
-	}
-	if err != nil {
-		return result, nil, retry.Rejected(fmt.Errorf("%w: %w", pkg.Invalid("the result does not survive encoding as JSON"), err))
+	if text, err = canon.Encode(result); err != nil {
+		return result, nil, retry.Rejected(pkg.Invalid("the result %v", err))
 	}
 	return result, text, nil
 }
 
 func decodeResult[T any](r *row) (none T, _ error) {
-	happened := retry.Verdict{Class: retry.ClassPermanent, Effect: retry.EffectApplied}
 	switch {
 	case r.State == Uncertain:
 		return none, retry.Permanent(fmt.Errorf("%w: key %q has no outcome, and waits for an operator", retry.ErrUncertain, r.Key))
 	case r.BodyOmitted:
-		return none, retry.Mark(fmt.Errorf("%w: it was larger than Config.MaxResponse", ErrNoResult), happened)
+		return none, noResult(errors.New("it was larger than Config.MaxResponse"))
 	}
 	var result T
-	if err := json.Unmarshal(r.Response.Body, &result); err != nil {
-		return none, retry.Mark(fmt.Errorf("%w: %w", ErrNoResult, err), happened)
+	if err := canon.Decode(r.Response.Body, &result); err != nil {
+		return none, noResult(err)
 	}
 	return result, nil
+}
+
+func noResult(why error) error {
+	return retry.Mark(fmt.Errorf("%w: %w", ErrNoResult, why), retry.Verdict{Class: retry.ClassPermanent, Effect: retry.EffectApplied})
 }

@@ -94,7 +94,7 @@ func TestAFailedCallLeavesNothing(t *testing.T) {
 		}
 		outOfStock := errors.New("out of stock")
 		assert.Same(t, outOfStock, after(func() (fmt.Stringer, error) { return retry.EffectNone, outOfStock }))
-		assert.PanicsWithValue(t, "boom", func() { _ = after(func() (fmt.Stringer, error) { panic("boom") }) })
+		assert.ErrorContains(t, after(func() (fmt.Stringer, error) { panic("boom") }), "panic: boom")
 		assert.ErrorIs(t, after(func() (fmt.Stringer, error) { return retry.EffectNone, nil }), retry.ErrInvalid, "an interface does not decode")
 		assert.Error(t, after(func() (fmt.Stringer, error) { cancel(); return nil, nil }))
 

@@ -25,8 +25,9 @@
 // # What is the same request
 //
 // The inbox stores a SHA-256 of the method, path, query and body, or of Do's action and
-// payload. Headers are no part of it. JSON is compared in the outbox's canonical form, less
-// any byte-order mark. The order of names and the escapes of a query or a URL-encoded form
+// payload. Headers are no part of it. JSON is compared in the outbox's canonical form, with
+// exact numbers, less any byte-order mark.
+// The order of names and the escapes of a query or a URL-encoded form
 // do not count, nor does a multipart form's boundary. Everything else does: Unicode normal
 // forms, the order of an array, of one name's values or of parts, and each byte of any other
 // body, compressed JSON included.

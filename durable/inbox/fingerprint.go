@@ -6,24 +6,25 @@ import (
 	"encoding/binary"
 	"mime"
 	"net/url"
-
-	"github.com/retry/retry/durable/internal/canon"
 )
 
 // Fingerprints are stored, so nothing in this file may change what one is.
 
-func callFingerprint(c Call) []byte {
-	return digest([]byte("call"), []byte(c.Action), payloadDigest("", c.Payload))
+// jsonDigest is canon.Digest, or the one that earlier schemas stored.
+type jsonDigest func(text []byte) ([]byte, error)
+
+func callFingerprint(ofJSON jsonDigest, c Call) []byte {
+	return digest([]byte("call"), []byte(c.Action), payloadDigest(ofJSON, "", c.Payload))
 }
 
-func requestFingerprint(method string, target *url.URL, contentType string, body []byte) []byte {
-	return digest([]byte("http"), []byte(method), []byte(target.EscapedPath()), sortedForm(target.RawQuery), payloadDigest(contentType, body))
+func requestFingerprint(ofJSON jsonDigest, method string, target *url.URL, contentType string, body []byte) []byte {
+	return digest([]byte("http"), []byte(method), []byte(target.EscapedPath()), sortedForm(target.RawQuery), payloadDigest(ofJSON, contentType, body))
 }
 
 // payloadDigest leaves out what a client may write differently when it builds
 // the same request again. JSON is known by its look, since it is often mislabelled.
-func payloadDigest(contentType string, body []byte) []byte {
-	if sum, err := canon.RoundedDigest(withoutBOM(body)); err == nil {
+func payloadDigest(ofJSON jsonDigest, contentType string, body []byte) []byte {
+	if sum, err := ofJSON(withoutBOM(body)); err == nil {
 		return digest([]byte("json"), sum)
 	}
 	mediaType, parameters, _ := mime.ParseMediaType(contentType) // a bad one means plain bytes

@@ -53,8 +53,8 @@ type Config struct {
 	MaxRequest int
 
 	// MaxResponse is the limit on what is stored of a response or a result, in
-	// bytes, headers included. A larger one goes to its first caller whole, and is
-	// stored without its body. Zero is 1 MiB.
+	// bytes, headers included. A larger one goes to its first caller whole, and its
+	// repeats get an error. Zero is 1 MiB.
 	MaxResponse int
 
 	// Clock, for tests, replaces the database's time. Timeouts and the renewal
@@ -62,7 +62,9 @@ type Config struct {
 	Clock retry.Clock
 
 	// Logger hears of database failures, failing hooks, and keys that need a
-	// person. Nil is slog.Default.
+	// person. It gets no text that the application's functions wrote. A panic in one
+	// of those is logged, and fails only its own step; a handler's goes on to the
+	// server, as without the inbox. Nil is slog.Default.
 	Logger *slog.Logger
 }
 

@@ -3,6 +3,7 @@ package inbox
 import (
 	"context"
 	"errors"
+	"log/slog"
 	"slices"
 	"time"
 
@@ -10,11 +11,12 @@ import (
 	"github.com/retry/retry/durable/internal/upkeep"
 )
 
-// outcome is what a run outside a transaction reports.
+// outcome is what a run reports of work that no transaction covers.
 type outcome struct {
 	state    State    // Completed, Released or Uncertain
 	response Response // if Completed
 	why      string   // for the history
+	retake   bool     // the run's hold on the key may have been rolled back
 }
 
 var errResolved = errors.New("inbox: the lease lapsed, and the key was resolved")
@@ -81,7 +83,7 @@ func (in *Inbox) report(ctx context.Context, c *claim, o outcome, done func()) {
 	select {
 	case <-ended:
 	case <-time.After(min(briefPatience, max(in.cfg.Timeout, time.Second))):
-		in.cfg.Logger.WarnContext(ctx, "inbox: answering before the outcome is stored", c.attrs(o)...)
+		in.log(ctx, slog.LevelWarn, "answering before the outcome is stored", c.attrs(o.attrs()...)...)
 	}
 }
 
@@ -94,11 +96,14 @@ func (in *Inbox) storeOutcome(ctx context.Context, c *claim, o outcome) {
 	err := upkeep.Persist(keeping, func() error {
 		ctx, cancel := context.WithTimeout(keeping, briefPatience)
 		defer cancel()
+		if o.retake { // if it fails, so does what follows; or another run has the key, and this one is late
+			_ = in.db.Transact(ctx, func(tx store.Session) error { return in.take(ctx, tx, c, in.cfg.Lease) })
+		}
 		_, err := in.amend(ctx, c.identity, func(r *row) (err error) {
 			late, err = in.apply(r, c, o)
 			return err
 		})
-		if errors.Is(err, errReported) || errors.Is(err, ErrNotFound) {
+		if errors.Is(err, errReported) || errors.Is(err, ErrNotFound) && !o.retake {
 			return nil
 		}
 		if err != nil && !logged {
@@ -109,16 +114,12 @@ func (in *Inbox) storeOutcome(ctx context.Context, c *claim, o outcome) {
 	})
 	switch {
 	case err != nil:
-		in.logFailure(ctx, c.identity, "gave up storing an outcome, so the key will be uncertain", err)
+		in.logFailure(ctx, c.identity, "gave up storing an outcome", err)
 	case late:
-		in.cfg.Logger.ErrorContext(ctx, "inbox: a handler reported after its key had been resolved", c.attrs(o)...)
+		in.log(ctx, slog.LevelError, "a handler reported after its key had been resolved", c.attrs(o.attrs()...)...)
 	case o.state == Uncertain:
-		in.cfg.Logger.WarnContext(ctx, "inbox: a key is uncertain", c.attrs(o)...)
+		in.log(ctx, slog.LevelWarn, "a key is uncertain", c.attrs(o.attrs()...)...)
 	}
-}
-
-func (c *claim) attrs(o outcome) []any {
-	return []any{"account", c.account, "key", string(c.key), "outcome", string(o.state), "why", o.why}
 }
 
 // apply changes r by the outcome of c's run. A run is late if its key was resolved

@@ -253,7 +253,7 @@ func TestReconcile(t *testing.T) {
 			assert.Equal(t, c.last, story[len(story)-1])
 		}
 		assert.Equal(t, 1, r.count("effects"))
-		assert.Contains(t, r.log.String(), "the provider is down")
+		assert.Contains(t, r.log.String(), "Reconcile failed")
 	})
 }
 

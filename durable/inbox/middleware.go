@@ -19,20 +19,22 @@ type HTTPConfig struct {
 	// Whoever has an account can replay its responses, and a replay does not reach
 	// the handler, so check permissions here or further out. An error or an empty
 	// account is answered with 401, or with the code, WWW-Authenticate and
-	// Retry-After of a [*retry.StatusError]. It must not read the body.
+	// Retry-After of a [*retry.StatusError]. It must not read the body. It is asked
+	// with or without a key, but not for the methods that pass through, such as GET.
 	Account func(*http.Request) (string, error)
 
 	// Transactional runs the handler in a transaction, which it gets from [TxFrom],
 	// must not end, and must have no effect outside of. Its writes commit with its
 	// response if the status is below 400, and are otherwise rolled back. After a
-	// 5xx, a panic or a crash, the key is free.
+	// 5xx, a panic or a crash, the key is free. But if the handler is seen to make a
+	// write outside, as through retryhttp, a failure leaves the key Uncertain.
 	Transactional bool
 
 	// Reconcile, if set, finds out whether the work of an Uncertain key happened.
 	// It is called for each repeat of the request, perhaps for several at once.
 	// Its results mean what they do to [Inbox.Resolve], and after EffectNone the
 	// handler runs. EffectNone must mean "has not happened and no longer can".
-	// EffectUnknown, or an error, leaves the key Uncertain.
+	// EffectUnknown, or an error, leaves the key Uncertain. The error's text is not logged.
 	Reconcile func(*http.Request, Record) (retry.Effect, Response, error)
 
 	// KeyHeader names the header that holds the key. Empty is "Idempotency-Key".
@@ -61,27 +63,33 @@ type HTTPConfig struct {
 // Its own answers are application/problem+json, with a code for programs:
 //
 //	400       key_missing, key_malformed  there is no usable key
-//	400, 408  body_unreadable    the body is broken, or stopped short
-//	400       body_unsupported   a new key's JSON nests over 100 deep, or overflows a float64
-//	401       no_account         HTTPConfig.Account failed, or gave none
-//	409       key_in_use         the first request is still running; with Retry-After
-//	413       body_too_large     the body is larger than Config.MaxRequest
-//	422       key_reused         the key was used with another method, path, query or body
-//	500       outcome_unknown    the key is Uncertain, or a keyless request's commit failed
-//	500       misconfigured      the route is wrapped twice, or outer code read the body
-//	503       store_unavailable  the database failed; send it again with the same key
-//	503       no_answer          the handler's context ended, and it wrote nothing
+//	400, 408  body_unreadable       the body is broken, or stopped short
+//	400       body_unsupported      a new key's JSON nests over 100 deep, or overflows a float64
+//	401       no_account            HTTPConfig.Account failed, or gave none; 500 if it panicked
+//	409       key_in_use            the first request is still running; with Retry-After
+//	413       body_too_large        the body is larger than Config.MaxRequest
+//	422       key_reused            the key was used with another method, path, query or body
+//	500       outcome_unknown       the key is Uncertain, or a keyless request's commit failed
+//	500       response_unavailable  the key has run, but its response cannot be given again
+//	500       misconfigured         the route is wrapped twice, or outer code read the body
+//	503       store_unavailable     the database failed; send it again with the same key
+//	503       no_answer             the handler's context ended, and it wrote nothing
 //
-// An outcome_unknown has "X-Should-Retry: false", unless there is a Reconcile hook to
-// ask again. So has a stored 408 or 409, since a repeat could only get the same.
+// Those that follow work that may have taken effect have "Outcome-Uncertain: true".
+// Where a repeat could only get the same, there is "X-Should-Retry: false": on
+// response_unavailable, on outcome_unknown with no Reconcile hook to ask again,
+// and on a stored 408 or 409.
 //
-// A repeat gets the first response, less its cookies, with "Idempotent-Replayed:
-// true". If that was larger than Config.MaxResponse, the repeat has no body, and
-// "Idempotent-Body-Omitted: true". A handler's 401, 403, 407 or 429 is not stored,
-// and frees the key. Nor is a 5xx: outside a transaction it leaves the key Uncertain.
-// So does one of those four that is no proof that nothing happened: one that
-// retryhttp.Handler would mark "Outcome-Uncertain: true", with or without that
-// middleware, or a 429 from a grpc-gateway whose reply had begun.
+// A repeat gets the first response, less its cookies, with "Idempotent-Replayed: true".
+// A body in gzip or deflate is decoded for a repeat that does not accept that. For any
+// other such encoding, or a response larger than Config.MaxResponse, it gets
+// response_unavailable, with the first Location.
+//
+// The handler's answer gets the headers that retryhttp.Handler would add, with or without
+// that middleware, and so does its replay. A 401, 403, 407 or 429 is not stored, and frees
+// the key if it is proof that nothing happened. It is none after a write that is not
+// idempotent, or from a grpc-gateway whose reply had begun, and the key is then Uncertain.
+// Nor is a 5xx stored: outside a transaction it leaves the key Uncertain.
 //
 // A response is held in memory until its outcome is stored, so the handler
 // cannot flush or hijack. Its context keeps the request's values and deadline,
@@ -120,7 +128,7 @@ func (m *middleware) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-// serveKeyed answers a request that should have a key, or returns why it is not taken in.
+// serveKeyed answers a request that should have a key, or returns the problem to answer it with.
 func (m *middleware) serveKeyed(w http.ResponseWriter, r *http.Request, account string) *problem {
 	req, refusal := m.read(w, r, account)
 	if refusal != nil {
@@ -142,22 +150,23 @@ func (m *middleware) serveKeyed(w http.ResponseWriter, r *http.Request, account 
 		earlier, err = m.in.once(ctx, req.claim, run)
 	}
 
-	m.observe(ctx, resultOf(earlier, err))
-	switch refusal := problemOf(earlier, err); {
-	case refusal == unavailable:
+	switch refusal := m.problemOf(earlier, err, answer); {
+	case refusal == unavailable, refusal == notStored:
 		m.in.logFailure(ctx, req.identity, "a request failed in the database", err)
-		refusal.write(w)
-	case refusal == outcomeUnknown && m.cfg.Reconcile == nil:
-		w.Header().Set("X-Should-Retry", "false") // it waits for a person, and no repeat finds out more
-		refusal.write(w)
+		return refusal
 	case refusal != nil:
-		refusal.write(w)
-	case earlier != nil:
-		replay(w, &earlier.Record)
-	default:
+		return refusal
+	case earlier == nil:
+		m.observe(ctx, resultRan)
 		answer.send()
+		return nil
 	}
-	return nil
+	first, refusal := newReplay(&earlier.Record, r.Header)
+	if refusal == nil {
+		m.observe(ctx, resultReplayed)
+		first.write(w)
+	}
+	return refusal
 }
 
 // detach returns a context that outlasts the caller's connection. Otherwise each
@@ -185,8 +194,8 @@ func (m *middleware) handle(r *http.Request, h *handling, answer *recorder) outc
 	answer.WriteHeader(http.StatusOK) // unless the handler has
 
 	status, declared := answer.status, h.nothingHappened.Load()
-	if status >= http.StatusBadRequest && !declared && incoming.Signals(status == http.StatusTooManyRequests).Uncertain {
-		answer.sent.Set("Outcome-Uncertain", "true") // here, so that a replay has it too
+	if !declared {
+		incoming.SetHeaders(answer.sent, status) // here, so that a replay has them too
 	}
 	turnedAway := status == http.StatusUnauthorized || status == http.StatusForbidden ||
 		status == http.StatusProxyAuthRequired || status == http.StatusTooManyRequests
@@ -211,22 +220,20 @@ func (m *middleware) runLeased(ctx context.Context, req *request, answer *record
 	})
 }
 
-var errRollBack = errors.New("inbox: the handler's answer frees the key")
+var errRollBack = errors.New("inbox: the handler's answer is not stored")
 
 func (m *middleware) runInTransaction(ctx context.Context, req *request, answer *recorder) error {
-	err := m.in.transact(ctx, req.claim, func(tx store.Session) (Response, error) {
-		if err := tx.Inbox().Savepoint(ctx); err != nil {
-			return Response{}, err
-		}
-		o := m.handle(req.with(ctx), &handling{identity: req.identity, tx: tx.Native()}, answer)
-		if o.state != Completed {
-			return Response{}, errRollBack
-		}
-		if o.response.Status < http.StatusBadRequest {
+	_, err := m.in.transact(ctx, req.claim, func(ctx context.Context, tx store.Session) (Response, error) {
+		h := &handling{identity: req.identity, tx: tx.Native()}
+		switch o := m.handle(req.with(ctx), h, answer); {
+		case o.state == Completed:
 			return o.response, nil
+		case h.nothingHappened.Load():
+			return Response{}, errors.Join(errRollBack, errNothingHappened)
+		case adapter.SignalsIn(answer.sent).Uncertain:
+			return Response{}, errors.Join(errRollBack, retry.ErrUncertain)
 		}
-		// Callers take a 4xx to mean that nothing happened.
-		return o.response, tx.Inbox().Undo(ctx)
+		return Response{}, errRollBack
 	})
 	if errors.Is(err, errRollBack) {
 		return nil
@@ -241,13 +248,18 @@ func (m *middleware) reconcile(ctx context.Context, req *request, key *row) bool
 	}
 	r := req.with(ctx)
 	defer removeUploads(r)
-	effect, response, err := m.cfg.Reconcile(r, key.Record)
-	if err == nil && effect == retry.EffectUnknown {
+	effect, response := retry.EffectUnknown, Response{}
+	_ = m.in.protect(ctx, "HTTPConfig.Reconcile", func() { // a panic is logged, and finds nothing out
+		if found, answer, err := m.cfg.Reconcile(r, key.Record); err != nil {
+			m.in.logHookFailure(ctx, req.identity, "HTTPConfig.Reconcile failed", err)
+		} else {
+			effect, response = found, answer
+		}
+	})
+	if effect == retry.EffectUnknown {
 		return false
 	}
-	if err == nil {
-		_, err = m.in.resolve(ctx, req.identity, key.Revision, effect, response, Entry{Source: SourceReconcile})
-	}
+	_, err := m.in.resolve(ctx, req.identity, key.Revision, effect, response, Entry{Source: SourceReconcile})
 	if err != nil && !errors.Is(err, ErrChanged) && !errors.Is(err, ErrNotAllowed) {
 		m.in.logFailure(ctx, req.identity, "cannot reconcile a key", err)
 		return false

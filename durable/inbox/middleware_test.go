@@ -217,9 +217,10 @@ func TestAnOversizedResponseReachesItsCallerAndIsNotRunAgain(t *testing.T) {
 			})
 			first, second := s.post(fmt.Sprint(i)), s.post(fmt.Sprint(i))
 			assert.Len(t, first.body, c.body)
-			assert.True(t, second.status == http.StatusCreated && second.replayed())
+			assert.True(t, second.replayed())
 			assert.Equal(t, c.omitted, second.header.Get("Idempotent-Body-Omitted") == "true")
-			assert.Equal(t, c.omitted, second.body == "" && second.header.Get("Content-Type") == "")
+			assert.Equal(t, c.omitted, second.problem() == "500 response_unavailable")
+			assert.Equal(t, !c.omitted, second.status == http.StatusCreated && second.body == body)
 			assert.Equal(t, c.location, second.header.Get("Location") != "")
 			assert.Equal(t, i+1, r.count("effects"))
 		}

@@ -15,7 +15,7 @@ const (
 
 func (m *middleware) observe(ctx context.Context, result string) {
 	if m.cfg.Observe != nil {
-		m.cfg.Observe(ctx, result)
+		_ = m.in.protect(ctx, "HTTPConfig.Observe", func() { m.cfg.Observe(ctx, result) }) // it is logged
 	}
 }
 
@@ -30,18 +30,7 @@ func (in *Inbox) Measure(ctx context.Context, report func(state string, count in
 		if err != nil {
 			return fmt.Errorf("inbox: count: %w", err)
 		}
-		report(string(state), count, oldest)
+		_ = in.protect(ctx, "Measure's report", func() { report(string(state), count, oldest) }) // it is logged
 	}
 	return nil
-}
-
-// resultOf names what Inbox.once returned.
-func resultOf(earlier *row, err error) string {
-	switch refusal := problemOf(earlier, err); {
-	case refusal != nil:
-		return refusal.code
-	case earlier != nil:
-		return resultReplayed
-	}
-	return resultRan
 }

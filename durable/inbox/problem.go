@@ -19,20 +19,34 @@ type problem struct {
 	header http.Header
 }
 
+const uncertainHeader = "Outcome-Uncertain"
+
+// deadEnd returns the headers of a failure that may have had an effect, and that a
+// repeat cannot mend. Its doubt is not "final", since a repeat with the key does no harm.
+func deadEnd() http.Header {
+	return http.Header{"X-Should-Retry": {"false"}, uncertainHeader: {"true"}}
+}
+
 var (
 	stillRunning = &problem{http.StatusConflict, "key_in_use",
-		"A request with this idempotency key is still running. Send the same request again later.", http.Header{"Retry-After": {"1"}}}
+		"A request with this idempotency key is still running. Send the same request again later.",
+		http.Header{"Retry-After": {"1"}, uncertainHeader: {"true"}}}
 	keyReused = &problem{http.StatusUnprocessableEntity, "key_reused",
 		"This idempotency key was used with another method, path, query or body. Give each operation its own key.", nil}
 	outcomeUnknown = &problem{http.StatusInternalServerError, "outcome_unknown",
-		"An earlier request with this idempotency key may have taken effect, so it was not run again. A new key could repeat the effect.", nil}
-	unavailable = &problem{http.StatusServiceUnavailable, "store_unavailable",
+		"An earlier request with this idempotency key may have taken effect, so it was not run again. A new key could repeat the effect.",
+		deadEnd()}
+	// outcomeSought is outcomeUnknown where a repeat asks the Reconcile hook again.
+	outcomeSought = &problem{outcomeUnknown.status, outcomeUnknown.code, outcomeUnknown.detail, http.Header{uncertainHeader: {"true"}}}
+	unavailable   = &problem{http.StatusServiceUnavailable, "store_unavailable",
 		"The outcome could not be read or stored. Send the same request again, with the same idempotency key.", http.Header{"Retry-After": {"1"}}}
-	notBegun = &problem{http.StatusServiceUnavailable, "store_unavailable",
+	// notStored is unavailable after the handler has run, when its commit may have gone through.
+	notStored = &problem{unavailable.status, unavailable.code, unavailable.detail, http.Header{"Retry-After": {"1"}, uncertainHeader: {"true"}}}
+	notBegun  = &problem{http.StatusServiceUnavailable, "store_unavailable",
 		"The server's storage failed. Nothing was run.", http.Header{"Retry-After": {"1"}}}
 	unconfirmed = &problem{http.StatusInternalServerError, "outcome_unknown",
 		"The database failed, and this request may have taken effect. With an idempotency key, it could be sent again safely.",
-		http.Header{"X-Should-Retry": {"false"}}}
+		deadEnd()}
 	noAnswer = &problem{http.StatusServiceUnavailable, "no_answer",
 		"The request was stopped before it had an answer. Send it again only with the same idempotency key.", http.Header{"Retry-After": {"1"}}}
 	wrappedTwice = &problem{http.StatusInternalServerError, "misconfigured",
@@ -42,7 +56,7 @@ var (
 )
 
 // problemOf returns the answer to what Inbox.once returned, or nil if the handler's is the answer.
-func problemOf(earlier *row, err error) *problem {
+func (m *middleware) problemOf(earlier *row, err error, answer *recorder) *problem {
 	switch _, pastLimits := errors.AsType[*limitError](err); {
 	case pastLimits:
 		return &problem{http.StatusBadRequest, "body_unsupported", "The body is refused: " + err.Error() + ". Nothing was run.", nil}
@@ -50,12 +64,28 @@ func problemOf(earlier *row, err error) *problem {
 		return stillRunning
 	case errors.Is(err, retry.ErrKeyConflict):
 		return keyReused
+	case err != nil && answer.status != 0:
+		return notStored
 	case err != nil:
 		return unavailable
-	case earlier != nil && earlier.State == Uncertain:
-		return outcomeUnknown
+	case earlier == nil || earlier.State != Uncertain:
+		return nil
+	case m.cfg.Reconcile != nil:
+		return outcomeSought
 	}
-	return nil
+	return outcomeUnknown
+}
+
+// responseUnavailable answers a repeat that cannot be given the first response. It is
+// no 4xx, which would pass for "nothing happened".
+func responseUnavailable(first Response, why string) *problem {
+	header := deadEnd()
+	header.Set("Idempotent-Replayed", "true")
+	if location := first.Header.Values("Location"); len(location) > 0 {
+		header["Location"] = location
+	}
+	return &problem{http.StatusInternalServerError, "response_unavailable", fmt.Sprintf(
+		"An earlier request with this idempotency key was answered with %d, and that response %s. A new key could repeat the effect.", first.Status, why), header}
 }
 
 // noAccount passes on little of from, which may be a whole response of another service.

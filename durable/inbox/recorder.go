@@ -6,6 +6,7 @@ import (
 	"maps"
 	"net/http"
 	"slices"
+	"strings"
 	"time"
 )
 
@@ -47,12 +48,21 @@ func (r *recorder) SetWriteDeadline(t time.Time) error {
 
 // final returns the response as the key's outcome. It leaves out the headers that
 // outer middleware set, such as a request's ID: a repeat gets its own.
+// Trailers are among the headers, after [http.TrailerPrefix].
 func (r *recorder) final() Response {
 	if r.status == http.StatusConflict || r.status == http.StatusRequestTimeout {
 		r.sent.Set("X-Should-Retry", "false") // clients retry these, and could only get the same again
 	}
 	own := maps.Clone(r.sent)
 	maps.DeleteFunc(own, func(name string, values []string) bool { return slices.Equal(values, r.client.Header()[name]) })
+	declared := listIn(r.sent, "Trailer")
+	for name, values := range r.header {
+		if strings.HasPrefix(name, http.TrailerPrefix) {
+			own[name] = values
+		} else if slices.Contains(declared, strings.ToLower(name)) {
+			own[http.TrailerPrefix+name] = values
+		}
+	}
 	return Response{Status: r.status, Header: own, Body: r.body.Bytes()}
 }
 
@@ -68,14 +78,4 @@ func (r *recorder) send() {
 			header[name] = values // net/http sends those that are trailers
 		}
 	}
-}
-
-func replay(w http.ResponseWriter, key *Record) {
-	maps.Copy(w.Header(), key.Response.Header)
-	w.Header().Set("Idempotent-Replayed", "true")
-	if key.BodyOmitted {
-		w.Header().Set("Idempotent-Body-Omitted", "true")
-	}
-	w.WriteHeader(key.Response.Status)
-	_, _ = w.Write(key.Response.Body) // it fails only if the caller has gone
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"log/slog"
 	"net/http"
 	"net/url"
 	"os"
@@ -51,22 +52,31 @@ func (m *middleware) read(w http.ResponseWriter, r *http.Request, account string
 	if err != nil {
 		target = r.URL // the request did not come from a server
 	}
-	action := r.Method + " " + target.EscapedPath()
-	fingerprint := func() []byte { return requestFingerprint(r.Method, target, r.Header.Get("Content-Type"), body) }
+	action, contentType := r.Method+" "+target.EscapedPath(), r.Header.Get("Content-Type")
+	fingerprint := func(ofJSON jsonDigest) []byte { return requestFingerprint(ofJSON, r.Method, target, contentType, body) }
 	return &request{newClaim(identity{account, key}, action[:min(len(action), check.MaxName)], body, fingerprint), r, body}, nil
 }
 
-func (m *middleware) account(r *http.Request) (string, *problem) {
-	account, err := m.cfg.Account(r)
+func (m *middleware) account(r *http.Request) (account string, refusal *problem) {
+	if m.in.protect(r.Context(), "HTTPConfig.Account", func() { account, refusal = accountOrRefusal(m.cfg.Account(r)) }) != nil {
+		return "", noAccount(http.StatusInternalServerError, nil)
+	}
+	if refusal != nil {
+		return "", refusal
+	}
+	if err := pkg.Name("the account", account); err != nil {
+		m.in.log(r.Context(), slog.LevelError, "HTTPConfig.Account returned an unusable account", "bytes", len(account))
+		return "", noAccount(http.StatusInternalServerError, nil)
+	}
+	return account, nil
+}
+
+func accountOrRefusal(account string, err error) (string, *problem) {
 	if e, ok := errors.AsType[*retry.StatusError](err); ok && e.Code >= http.StatusBadRequest && e.Code < 600 {
 		return "", noAccount(e.Code, e.Header)
 	}
 	if err != nil || account == "" {
 		return "", noAccount(http.StatusUnauthorized, nil)
-	}
-	if err := pkg.Name("the account", account); err != nil {
-		m.in.cfg.Logger.ErrorContext(r.Context(), "inbox: HTTPConfig.Account returned an unusable account", "error", err)
-		return "", noAccount(http.StatusInternalServerError, nil)
 	}
 	return account, nil
 }

@@ -20,7 +20,7 @@ func (in *Inbox) toStore(whole Response) (kept Response, omitted bool) {
 	kept = Response{Status: whole.Status, Header: http.Header{}, Body: whole.Body}
 	for name, values := range whole.Header {
 		name = http.CanonicalHeaderKey(name)
-		if !notReplayed[name] && !strings.HasPrefix(name, http.TrailerPrefix) {
+		if !notReplayed[http.CanonicalHeaderKey(strings.TrimPrefix(name, http.TrailerPrefix))] {
 			kept.Header[name] = append(kept.Header[name], values...)
 		}
 	}
