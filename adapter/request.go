@@ -102,6 +102,10 @@ type SendError struct {
 	ConditionFailed bool // the server says that Request.Condition does not hold
 	Signals
 
+	// Resends is how often the protocol's own library sent the request again, within this
+	// send. Each counts as an attempt; see [Resends].
+	Resends int
+
 	// Advice says what to do if the failure is not retried, where the general advice would mislead.
 	Advice string
 

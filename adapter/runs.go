@@ -20,6 +20,7 @@ type run struct {
 	at         time.Time
 	mayHaveRun bool
 	exhausted  bool // the server has used up its own retries
+	resent     bool // not all of the sends were the loop's own
 }
 
 // maxPause is the longest pause within a run. A request that comes later is a
@@ -113,7 +114,7 @@ func (c *call) admitToRun() *Ending {
 		return r.refusal(retry.ErrExhausted, "the server has used up its own retries")
 	case c.noRetries:
 		return r.refusal(retry.ErrSuppressed, "retries are switched off")
-	case left.NoRetries, left.Spent > 0 && r.sends >= left.Largest-left.Spent:
+	case left.NoRetries, (left.Spent > 0 || r.resent) && r.sends >= left.Largest-left.Spent:
 		c.store(r)
 		return r.refusal(retry.ErrExhausted, "the enclosing call has no attempts left")
 	}
@@ -147,6 +148,7 @@ func (c *call) extendRun(e *retry.Error) {
 	case e != nil:
 		r.last, r.mayHaveRun = e, c.before.mayHaveRun || e.Effect != retry.EffectNone
 		r.exhausted = c.last != nil && c.last.Exhausted
+		r.resent = c.before.resent || c.last != nil && c.last.Resends > 0
 	case c.before.sends > 0 && c.limits.Attempt != nil:
 		c.limits.Attempt.Tell(&nest.Evidence{LastCount: r.sends})
 	case c.Call == "" && c.latestRun().sends == 0:

@@ -15,14 +15,16 @@ import (
 // A download is a response body that, when it is cut off, goes on with a request for the rest.
 //
 // Each cut starts a call of its own, whose first failure is that cut, and which
-// succeeds as soon as it has one more byte. So progress restarts the count and
+// succeeds as soon as it has one new byte. So progress restarts the count and
 // the backoff, and an enclosing op hears only of the call that makes none.
 type download struct {
 	sender sender // of the latest piece
 	rest   remainder
-	piece  io.Reader // the latest piece, which ends where it said it would
-	cut    error     // what ended piece; the next Read deals with it
-	err    error     // what ended the download
+	first  *http.Request // a copy of the caller's; nil until the first cut
+	piece  io.Reader     // the latest piece
+	toEnd  bool          // where it ends, so does the download
+	cut    error         // what ended piece; the next Read deals with it
+	err    error         // what ended the download
 
 	mu     sync.Mutex // Close may run on any goroutine
 	body   io.Closer  // of piece
@@ -34,7 +36,7 @@ type download struct {
 func (s *sender) resumeBody() bool {
 	rest, ok := remainderOf(s.req, s.resp)
 	if ok {
-		s.resp.Body = &download{sender: *s, rest: rest, piece: s.resp.Body, body: s.resp.Body}
+		s.resp.Body = &download{sender: *s, rest: rest, piece: s.resp.Body, toEnd: true, body: s.resp.Body}
 	}
 	return ok
 }
@@ -45,24 +47,38 @@ func (d *download) Read(p []byte) (n int, err error) {
 	}
 	if d.cut == nil {
 		n, d.cut = d.piece.Read(p)
-		d.rest.start += int64(n)
 	}
-	switch {
-	case d.cut == nil:
-	case d.cut == io.EOF && d.complete(): //nolint:errorlint // a reader's end is never wrapped
-		d.err = io.EOF
-	case n == 0:
+	if n == 0 && d.cut != nil && !d.complete() {
 		n, d.err = d.resume(p)
+	}
+	if r := &d.rest; d.first != nil && r.end > 0 && int64(n) > r.end-r.start { // a later answer is longer than the first
+		n, d.err = 0, d.sender.request.FirstFailure
+		d.sender.cutOff(errChanged)
+	}
+	d.rest.advance(p[:n])
+	if d.err == nil && d.complete() {
+		d.err = io.EOF
 	}
 	return n, d.err
 }
 
-// complete reports whether a piece that ended cleanly was the last. The first one is the whole answer.
-func (d *download) complete() bool { return d.sender.request.FirstFailure == nil || d.rest.done() }
+// complete reports whether the latest piece has ended cleanly, and was the last.
+func (d *download) complete() bool {
+	if d.cut != io.EOF { //nolint:errorlint // a reader's end is never wrapped
+		return false
+	}
+	return d.first == nil || d.rest.done() || d.toEnd && d.rest.end == 0
+}
 
-// resume deals with d.cut. It reads at least one more byte into p, or ends the download.
+// resume deals with d.cut. It reads at least one new byte into p, or finds the end, or fails.
 func (d *download) resume(p []byte) (n int, err error) {
 	s, cut := &d.sender, noEOF(d.cut)
+	s.resp, d.err = nil, cut
+	defer func() { // also after a callback's panic
+		if closeBody(s.resp); d.err != nil {
+			_ = d.swap(nil)
+		}
+	}()
 	switch transient := s.policy.Classify(retry.Op{}, cut).Class == retry.ClassTransient; {
 	case d.isClosed():
 		return 0, cut
@@ -74,26 +90,19 @@ func (d *download) resume(p []byte) (n int, err error) {
 	}
 	s.leaveIfSilent(s.req.Context(), cut)
 	_ = d.swap(nil)
-	if s.request.FirstFailure == nil && !d.prepare() {
+	if d.first == nil && !d.prepare() {
 		return 0, http.ErrBodyReadAfterClose
 	}
 
-	s.req = s.req.Clone(s.req.Context()) // net/http may still be reading the last one's headers
-	if s.req.Header == nil {
-		s.req.Header = http.Header{}
-	}
-	d.rest.ask(s.req.Header)
-	s.request.Earlier, s.request.FirstFailure, s.resp = s.attempts-1, cut, nil
+	s.request.Earlier, s.request.FirstFailure = s.attempts-1, cut
 	err = adapter.Do(s.req.Context(), s.policy, s.request, func(ctx context.Context) (err error) {
 		n, err = d.attempt(ctx, p)
 		return err
 	})
 	if failure, failed := errors.AsType[*retry.Error](err); failed {
-		closeBody(s.resp)
 		return 0, d.giveUp(failure)
 	}
-	d.cut = nil
-	d.rest.start += int64(n)
+	d.err = nil
 	return n, nil
 }
 
@@ -103,40 +112,42 @@ func (d *download) prepare() bool {
 	s := &d.sender
 	ctx := s.req.Context()
 	if s.policy.Budget > 0 {
-		ctx, s.policy.Budget = retry.WithBudget(ctx, retry.NewBudget(max(s.policy.Budget-s.sends, 0))), 0
+		ctx, s.policy.Budget = retry.WithBudget(ctx, retry.NewBudget(max(s.policy.Budget-s.attempts, 0))), 0
 	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if !d.closed {
 		ctx, d.cancel = context.WithCancel(ctx)
-		s.req = s.req.WithContext(ctx)
+		d.first = s.req.Clone(ctx)
+		s.req = d.first
 	}
 	return !d.closed
 }
 
 // attempt asks once for the rest, and reads its first bytes into p.
-func (d *download) attempt(ctx context.Context, p []byte) (int, error) {
+func (d *download) attempt(ctx context.Context, p []byte) (n int, err error) {
 	s := &d.sender
-	if err := s.attempt(ctx); err != nil {
+	s.req = d.rest.ask(d.first)
+	before := s.attempts
+	err = s.attempt(ctx)
+	if err != nil && (s.resp == nil || s.resp.StatusCode != http.StatusRequestedRangeNotSatisfiable) {
 		return 0, err
 	}
 	resp := s.resp
 	s.resp = nil
-	length, err := d.rest.accept(resp)
-	if err != nil {
-		closeBody(resp)
-		return 0, retry.Permanent(err)
-	}
 	if !d.swap(resp.Body) {
 		return 0, http.ErrBodyReadAfterClose
 	}
-	d.piece = io.LimitReader(resp.Body, length)
-	n, err := io.ReadAtLeast(d.piece, p, 1)
-	if err != nil {
-		s.leaveIfSilent(ctx, err)
-		_ = d.swap(nil)
+	if d.piece, d.toEnd, err = d.rest.join(resp); err == nil {
+		n, d.cut = io.ReadAtLeast(d.piece, p, 1)
+		if d.cut == nil || d.complete() {
+			return n, nil
+		}
+		err = noEOF(d.cut)
 	}
-	return n, noEOF(err)
+	s.leaveIfSilent(ctx, err)
+	_ = d.swap(nil)
+	return 0, &adapter.SendError{Err: err, Resends: s.attempts - before - 1}
 }
 
 // giveUp returns the error of a download whose last call ended in failure. That is the

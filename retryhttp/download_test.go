@@ -1,8 +1,6 @@
 package retryhttp_test
 
 import (
-	"bytes"
-	"compress/gzip"
 	"context"
 	"errors"
 	"fmt"
@@ -133,11 +131,6 @@ func TestCutDownloadGoesOn(t *testing.T) {
 }
 
 func TestSomeDownloadsAreNotResumed(t *testing.T) {
-	var zipped bytes.Buffer
-	z := gzip.NewWriter(&zipped)
-	_, _ = io.WriteString(z, alphabet)
-	require.NoError(t, z.Close())
-
 	eachProtocol(t, func(t *testing.T, p protocol) {
 		o := p.serve(t)
 		cut := func(name, method string, tr retryhttp.Transport, step http.HandlerFunc) {
@@ -147,10 +140,6 @@ func TestSomeDownloadsAreNotResumed(t *testing.T) {
 		}
 		for name, step := range map[string]http.HandlerFunc{
 			"no validator":        file(alphabet),
-			"a weak tag":          file(alphabet, "ETag", `W/"1"`, "Last-Modified", "Wed, 01 Jan 2020 00:00:00 GMT"),
-			"a fresh date":        file(alphabet, "Last-Modified", time.Now().UTC().Format(http.TimeFormat)),
-			"decompressed":        raw(200, zipped.String(), "ETag", `"1"`, "Content-Encoding", "gzip"),
-			"no ranges":           raw(200, alphabet, "ETag", `"1"`, "Accept-Ranges", "none"),
 			"a trailer":           raw(200, alphabet, "ETag", `"1"`, "Trailer", "Checksum"),
 			"several ranges":      raw(206, alphabet, "ETag", `"1"`, "Content-Type", "multipart/byteranges; boundary=x"),
 			"more than its range": piece(alphabet, "bytes 0-3/26"),
@@ -188,24 +177,27 @@ func TestOnlyTheExpectedBytesAreJoined(t *testing.T) {
 	eachProtocol(t, func(t *testing.T, p protocol) {
 		o := p.serve(t)
 		for _, c := range []struct {
-			says string
-			step http.HandlerFunc
+			says     string
+			requests int // 3 if it is asked for again from the top
+			step     http.HandlerFunc
 		}{
-			{"same version", file(upper, "ETag", `"2"`)},
-			{"same version", piece(upper[9:], "bytes 9-25/26", "ETag", `"2"`)},
-			{"same version", piece(upper[9:], "bytes 9-25/26", "ETag", `W/"1"`)},
-			{"same version", raw(206, upper[9:], "Content-Range", "bytes 9-25/26")},
-			{"same version", piece(upper[9:], "bytes 9-25/30")},
-			{"same version", piece(upper[9:], "bytes 9-25/26", "Content-Encoding", "br")},
-			{"another range", piece(upper[8:], "bytes 8-25/26")},
-			{"another range", piece(upper[10:], "bytes 10-25/26")},
-			{"another range", piece(upper[9:]+"!", "bytes 9-26/*")},
-			{"another range", piece(upper, "bytes 9-25/26", "Content-Length", "26")},
-			{"with a range", piece(upper[9:], "bytes 9-/26")},
-			{"with a range", raw(200, upper, "ETag", `"1"`)},
-			{"with a range", reply(302, "Location", "/elsewhere")},
-			{"403 Forbidden", reply(403)},
-			{"416 Requested", reply(416)},
+			{"same version", 2, file(upper, "ETag", `"2"`)},
+			{"same version", 2, raw(200, upper, "ETag", `"1"`)},
+			{"same version", 2, raw(200, alphabet[:5], "ETag", `"1"`)},
+			{"same version", 2, raw(200, alphabet+"!", "ETag", `"1"`, "Content-Length", "27")},
+			{"same version", 2, reply(302, "Location", "/elsewhere")},
+			{"same version", 3, piece(upper[9:], "bytes 9-25/26", "ETag", `"2"`)},
+			{"same version", 3, piece(upper[9:], "bytes 9-25/26", "ETag", `W/"1"`)},
+			{"same version", 3, raw(206, upper[9:], "Content-Range", "bytes 9-25/26")},
+			{"same version", 3, piece(upper[9:], "bytes 9-25/30")},
+			{"same version", 3, piece(upper[9:], "bytes 9-25/26", "Content-Encoding", "br")},
+			{"same version", 3, piece(upper[8:], "bytes 8-25/26")},
+			{"same version", 3, piece(upper[10:], "bytes 10-25/26")},
+			{"same version", 3, piece(upper[9:]+"!", "bytes 9-26/*")},
+			{"same version", 3, piece(upper, "bytes 9-25/26", "Content-Length", "26")},
+			{"same version", 3, piece(upper[9:], "bytes 9-/26")},
+			{"same version", 3, reply(416)},
+			{"403 Forbidden", 2, reply(403)},
 		} {
 			o.play(after(9, versionOne, drop), c.step)
 
@@ -217,7 +209,7 @@ func TestOnlyTheExpectedBytesAreJoined(t *testing.T) {
 			assert.Equal(t, alphabet[:9], got, c.says)
 			assert.Error(t, err)
 			assert.ErrorContains(t, observed, c.says)
-			assert.Len(t, o.received(), 2, c.says)
+			assert.Len(t, o.received(), c.requests, c.says)
 		}
 	})
 }
@@ -233,7 +225,7 @@ func TestFailedDownloadEndsWithTheErrorOfNetHTTP(t *testing.T) {
 		next     http.HandlerFunc
 	}{
 		"one attempt":   {1, versionOne},
-		"no ranges":     {3, raw(200, alphabet, "ETag", `"1"`)},
+		"other bytes":   {3, raw(200, strings.ToUpper(alphabet), "ETag", `"1"`)},
 		"an outage":     {3, reply(503)},
 		"a new version": {3, file(alphabet, "ETag", `"2"`)},
 	} {

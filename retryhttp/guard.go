@@ -48,11 +48,16 @@ var asSDKsDo = retry.RetryStatuses(http.StatusInternalServerError)
 
 // RoundTrip implements http.RoundTripper.
 func (g *Guard) RoundTrip(req *http.Request) (*http.Response, error) {
+	base, again := baseOf(g, g.Base, req)
+	if again {
+		return base.RoundTrip(req)
+	}
 	s := sender{policy: retry.Policy{MaxAttempts: 1, Classifier: asSDKsDo}, options: options{
-		base: g.Base, idempotent: g.Idempotent, guarded: true,
+		self: g, base: base, idempotent: g.Idempotent, guarded: true,
 		addKey: g.AddKey, quoteKey: g.QuoteKey, keyHeader: cmp.Or(g.KeyHeader, defaultKeyHeader),
 	}}
-	defer s.body.closeUnsent()
+	s.body.init(req, s.trailOf(req))
+	defer s.release()
 	if refusal := s.describe(req); refusal != nil {
 		return nil, s.refuse(refusal)
 	}
@@ -68,6 +73,4 @@ func (g *Guard) RoundTrip(req *http.Request) (*http.Response, error) {
 }
 
 // CloseIdleConnections passes the call on to Base.
-func (g *Guard) CloseIdleConnections() {
-	(&http.Client{Transport: g.Base}).CloseIdleConnections()
-}
+func (g *Guard) CloseIdleConnections() { closeIdle(g.Base) }

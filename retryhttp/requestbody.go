@@ -17,15 +17,21 @@ const defaultMaxBuffer = 1 << 20
 type requestBody struct {
 	unsent   io.ReadCloser // the caller's reader, until Base takes it
 	get      func() (io.ReadCloser, error)
-	seekable *seekable // takes the place of unsent; may be nil
-	peeked   bool      // get has been read, and may share its reader with unsent
+	seekable *seekable  // takes the place of unsent; may be nil
+	peeked   bool       // get has been read, and may share its reader with unsent
+	buffered bool       // get reads a copy of ours
+	sent     *sentBytes // nil until a reader needs it
 }
 
 func hasBody(req *http.Request) bool { return req.Body != nil && req.Body != http.NoBody }
 
-func (b *requestBody) init(req *http.Request) {
+// init takes over the body of req. From, which may be nil, is the trail of the redirects that led to it.
+func (b *requestBody) init(req *http.Request, from *trail) {
 	if b.get = req.GetBody; hasBody(req) {
 		b.unsent = req.Body
+	}
+	if from != nil {
+		b.sent = from.body
 	}
 }
 
@@ -35,14 +41,33 @@ func (b *requestBody) oneShot() bool { return b.unsent != nil && b.get == nil }
 // next sets the body of out, the request of one attempt.
 func (b *requestBody) next(out *http.Request) (err error) {
 	out.GetBody = b.get
+	compared := b.sent != nil && b.sent.whole() // before get, which may reuse the first body's memory
 	switch {
+	case !hasBody(out) && (b.sent == nil || b.get == nil): // else GetBody has given a redirect none
+		return nil
 	case b.seekable != nil:
-		out.Body = b.seekable.openForAttempt()
+		out.Body, err = b.seekable.openForAttempt(compared)
 	case b.unsent != nil && !b.peeked:
 		out.Body, b.unsent = b.unsent, nil
-	case hasBody(out):
+	default:
 		out.Body, err = b.get()
 	}
+	if err != nil || b.get == nil || b.buffered {
+		return err
+	}
+
+	if b.sent == nil {
+		b.sent = &sentBytes{length: out.ContentLength}
+	}
+	get, sent := b.get, b.sent
+	out.GetBody = func() (io.ReadCloser, error) {
+		body, err := get()
+		if err != nil {
+			return nil, err
+		}
+		return sent.check(body), nil
+	}
+	out.Body, err = sent.begin(out.Context(), out.Body)
 	return err
 }
 
@@ -87,6 +112,7 @@ func (b *requestBody) buffer(req *http.Request, limit int64) error {
 	if err == nil && n != length {
 		err = errors.New("its length is not the request's ContentLength")
 	}
+	b.buffered = true
 	b.get = func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(buf.Bytes())), nil }
 	return err
 }
@@ -104,6 +130,10 @@ func (b *requestBody) hash(w io.Writer, req *http.Request, maxBuffer int64) erro
 	body, err := b.get()
 	if err != nil {
 		return err
+	}
+	if !b.buffered { // what is sent must be what the key was bound to
+		b.sent = &sentBytes{length: req.ContentLength}
+		body = b.sent.check(body)
 	}
 	stop := context.AfterFunc(req.Context(), func() { _ = body.Close() }) // a file can take long
 	_, err = io.Copy(w, body)

@@ -15,9 +15,10 @@ import (
 type responseBody struct {
 	io.ReadCloser
 
-	cancel context.CancelCauseFunc // may be nil
-	cutOff func(error)             // may be nil
-	ended  atomic.Bool
+	cancel      context.CancelCauseFunc // may be nil
+	cancelAtEnd bool                    // as net/http does, for a caller that reads to the end and never closes
+	cutOff      func(error)             // may be nil
+	ended       atomic.Bool
 }
 
 // wrapBody puts a *responseBody around the body of resp, and returns it.
@@ -35,6 +36,9 @@ func (b *responseBody) Read(p []byte) (int, error) {
 	n, err := b.ReadCloser.Read(p)
 	if err != nil && !b.ended.Swap(true) && b.cutOff != nil && !errors.Is(err, io.EOF) {
 		b.cutOff(err)
+	}
+	if err != nil && b.cancelAtEnd {
+		b.cancel(nil)
 	}
 	return n, err
 }

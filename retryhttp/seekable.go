@@ -1,7 +1,6 @@
 package retryhttp
 
 import (
-	"bytes"
 	"errors"
 	"io"
 	"io/fs"
@@ -15,11 +14,11 @@ import (
 type seekable struct {
 	source io.ReadSeekCloser
 	start  int64
+	file   fs.FileInfo // as it was at first; nil unless the source is a file
 
 	mu      sync.Mutex
-	at      int64  // the source's offset, or -1 if that is not known
-	rewound bool   // it has been made to seek
-	head    []byte // the first bytes that it gave, up to headSize
+	at      int64 // the source's offset, or -1 if that is not known
+	rewound bool  // it has been made to seek
 
 	latest *seekReader // of the latest attempt
 }
@@ -30,28 +29,43 @@ func asSeekable(body io.ReadCloser) (*seekable, error) {
 	if !ok {
 		return nil, nil
 	}
-	if file, ok := body.(fs.File); ok { // Seek can succeed on these, and do nothing
-		if info, err := file.Stat(); err == nil && info.Mode()&(fs.ModeCharDevice|fs.ModeNamedPipe|fs.ModeSocket) != 0 {
-			return nil, nil
-		}
+	file := stat(body)
+	if file != nil && file.Mode()&(fs.ModeCharDevice|fs.ModeNamedPipe|fs.ModeSocket) != 0 {
+		return nil, nil // Seek can succeed on these, and do nothing
 	}
 	start, err := source.Seek(0, io.SeekCurrent)
 	switch {
 	case err == nil:
-		return &seekable{source: source, start: start, at: start}, nil
+		return &seekable{source: source, start: start, file: file, at: start}, nil
 	case errors.Is(err, fs.ErrClosed):
 		return nil, err
 	}
 	return nil, nil
 }
 
+// stat returns nil if body is not a file.
+func stat(body io.Reader) fs.FileInfo {
+	if file, ok := body.(fs.File); ok {
+		if info, err := file.Stat(); err == nil {
+			return info
+		}
+	}
+	return nil
+}
+
 // open is a GetBody.
 func (s *seekable) open() (io.ReadCloser, error) { return &seekReader{of: s, at: s.start}, nil }
 
-// openForAttempt is open for the reader that Base gets.
-func (s *seekable) openForAttempt() io.ReadCloser {
+// openForAttempt is open for the reader that Base gets. It refuses a file that has changed
+// since the first attempt. Its time tells that, unless all of its bytes will be compared.
+func (s *seekable) openForAttempt(compared bool) (io.ReadCloser, error) {
+	if s.latest != nil && s.file != nil {
+		if now := stat(s.source); now != nil && (now.Size() != s.file.Size() || !compared && !now.ModTime().Equal(s.file.ModTime())) {
+			return nil, errOtherBytes
+		}
+	}
 	s.latest = &seekReader{of: s, at: s.start}
-	return s.latest
+	return s.latest, nil
 }
 
 // release closes the source, as soon as Base has closed the latest attempt's reader.
@@ -74,33 +88,14 @@ func (s *seekable) readAt(p []byte, offset int64) (int, error) {
 	}
 	n, err := s.source.Read(p)
 	s.at = offset + int64(n)
-	if !s.matchesHead(p[:n], offset-s.start) || s.rewound && errors.Is(err, io.EOF) && s.endedEarly() {
+	if s.rewound && errors.Is(err, io.EOF) && s.endedEarly() {
 		return 0, errOtherBytes
 	}
 	return n, err
 }
 
-// A wrapper that encrypts, compresses or limits a file may have a Seek only because it
-// embeds that file. Read again, it begins with other bytes, or ends in another place.
-var errOtherBytes = errors.New("the request's body gave other bytes after Seek; set the request's GetBody to allow a retry")
-
-const headSize = 512
-
-// matchesHead reports whether p, read this far into the body, agrees with s.head, and adds to that what is new.
-func (s *seekable) matchesHead(p []byte, from int64) bool {
-	if from > int64(len(s.head)) {
-		return true
-	}
-	p = p[:min(len(p), headSize-int(from))]
-	seen := s.head[from:min(len(s.head), int(from)+len(p))]
-	if !bytes.HasPrefix(p, seen) {
-		return false
-	}
-	s.head = append(s.head, p[len(seen):]...)
-	return true
-}
-
 // endedEarly reports whether the source, whose Read has ended, has its end elsewhere by Seek.
+// A wrapper that limits a file may have a Seek only because it embeds that file.
 func (s *seekable) endedEarly() bool {
 	readTo := s.at
 	s.at = -1

@@ -3,6 +3,7 @@ package retryhttp
 import (
 	"context"
 	"errors"
+	"io"
 	"net/http"
 
 	"github.com/retry/retry"
@@ -21,12 +22,11 @@ type sender struct {
 	addedKey string // the header value to add, if any
 	body     requestBody
 
-	resp       *http.Response // of the latest attempt
+	resp       *http.Response // of the latest attempt, until the caller has it
 	awsCode    error          // in resp, if it says more than the status
-	wire       *wire          // of the latest attempt; may be nil
-	attempts   int
-	sends      int  // the attempts, and the re-sends that a wire saw
-	mayHaveRun bool // a failed attempt of a write may have had an effect
+	wire       *wire          // of the latest attempt
+	attempts   int            // net/http's own re-sends too
+	mayHaveRun bool           // a failed attempt of a write may have had an effect
 }
 
 // do sends the request under s.policy, and returns the call's failure, or nil.
@@ -51,31 +51,37 @@ func (s *sender) response(failure *retry.Error) *http.Response {
 	case resp == nil, resp.Body == nil: // drain could not keep it
 		return nil
 	case failure != nil && s.req.Context().Err() != nil:
-		_ = resp.Body.Close()
 		return nil
 	case isRedirect(resp):
 		s.redirected(failure)
 	case failure != nil:
 		attach(resp, result{failure: failure})
 	}
-	return s.resp
+	resp := s.resp
+	s.resp = nil
+	return resp
+}
+
+// release closes the bodies that s has not passed on. It is deferred, since a callback may panic.
+func (s *sender) release() {
+	closeBody(s.resp)
+	s.body.closeUnsent()
 }
 
 // attempt sends the request once, and returns nil if the response is a success.
 func (s *sender) attempt(ctx context.Context) error {
 	s.resp = nil
-	s.attempts++
-	sendCtx, w := s.watch(ctx)
+	w := s.watch(ctx)
 	s.wire = w
-	resp, verdict, err := s.send(sendCtx, w) //nolint:bodyclose // it goes to the caller, or to drain
-	_, conns := w.connection()
-	s.sends += max(conns, 1)
+	resp, verdict, err := s.send(ctx, w) //nolint:bodyclose // it goes to the caller, or to drain
+	resends := w.resent()
+	s.attempts += 1 + resends
 	if err == nil && resp.StatusCode < http.StatusBadRequest && verdict.Class == retry.ClassUnknown && !s.mustNotFollow(resp) {
 		s.resp = resp
 		return nil
 	}
 
-	f := &adapter.SendError{Err: err, Partial: w.partial()}
+	f := &adapter.SendError{Err: err, Partial: w.partial(), Resends: resends}
 	if s.resp = resp; resp != nil {
 		s.explainAnswer(f, verdict, adapter.ScopeOf(ctx).Now())
 	}
@@ -88,27 +94,34 @@ func (s *sender) attempt(ctx context.Context) error {
 // send is one RoundTrip of Base. It returns a response, with ClassifyResponse's
 // verdict on it, or else an error that says whether the request left.
 func (s *sender) send(ctx context.Context, w *wire) (resp *http.Response, verdict retry.Verdict, err error) {
-	end := w.canceller()
+	if outer, ok := ctx.Value(wireKey{}).(*wire); ok {
+		outer.inner.Add(1)
+		defer outer.inner.Add(-1)
+	}
+	end := w.cancel
+	var unjudged io.Closer // what a callback's panic would leave open
 	defer func() {
-		switch {
-		case end == nil:
-		case resp == nil:
-			end(nil)
-		default:
-			wrapBody(resp).cancel = end // the context must last until the body is closed
+		if unjudged != nil {
+			_ = unjudged.Close()
+			resp = nil
 		}
+		s.endWith(ctx, resp, end)
 	}()
 
-	out, err := s.outgoing(ctx)
+	out, err := s.outgoing(w)
 	if err != nil {
 		return nil, verdict, retry.Mark(err, retry.Verdict{Effect: retry.EffectNone})
 	}
 	w.seal(out)
-	if resp, err = s.roundTripOrStall(out); err == nil { // while the timeouts apply, as both may read the body
+	unjudged = out.Body
+	resp, err = s.roundTripOrStall(out, w)
+	if unjudged = nil; err == nil { // while the timeouts apply, as both may read the body
+		unjudged = resp.Body
 		s.awsCode = unfinishedAWSCall(out, resp)
 		if s.classify != nil {
 			verdict = s.classify(resp)
 		}
+		unjudged = nil
 	}
 
 	if s.request.Streaming {
@@ -129,16 +142,27 @@ func (s *sender) send(ctx context.Context, w *wire) (resp *http.Response, verdic
 	return resp, verdict, nil
 }
 
-func (o *options) baseOrDefault() http.RoundTripper {
-	if o.base == nil {
-		return http.DefaultTransport
+// endWith calls end, which ends the context of a send under ctx, as soon as resp has no more need of it.
+func (s *sender) endWith(ctx context.Context, resp *http.Response, end context.CancelCauseFunc) {
+	if resp == nil {
+		end(nil)
+		return
 	}
-	return o.base
+	plain := s.wire.read && !s.request.Streaming && !hasBody(s.req)
+	if plain && resp.Request.Context() == s.wire { // the caller has set nothing that would end it
+		resp.Request = resp.Request.WithContext(ctx)
+	}
+	if plain && resp.Body == http.NoBody {
+		end(nil)
+		return
+	}
+	body := wrapBody(resp)
+	body.cancel, body.cancelAtEnd = end, plain && resp.StatusCode != http.StatusSwitchingProtocols
 }
 
 // roundTrip calls Base, and makes up for a sloppy one.
 func (s *sender) roundTrip(out *http.Request) (*http.Response, error) {
-	resp, err := s.baseOrDefault().RoundTrip(out)
+	resp, err := s.base.RoundTrip(out)
 	switch {
 	case err != nil:
 		return nil, err
@@ -154,6 +178,9 @@ func (s *sender) roundTrip(out *http.Request) (*http.Response, error) {
 	if resp.Request == nil {
 		resp.Request = out
 	}
+	if isRedirect(resp) {
+		s.leaveTrail(out, resp)
+	}
 	return resp, nil
 }
 
@@ -166,7 +193,8 @@ func closeBody(resp *http.Response) {
 // outgoing returns the request for one attempt.
 func (s *sender) outgoing(ctx context.Context) (*http.Request, error) {
 	var out *http.Request
-	if s.addedKey == "" && s.prepare == nil {
+	from := s.trailIfElsewhere()
+	if s.addedKey == "" && s.prepare == nil && from == nil {
 		out = s.req.WithContext(ctx)
 	} else if out = s.req.Clone(ctx); out.Header == nil {
 		out.Header = http.Header{}
@@ -174,18 +202,27 @@ func (s *sender) outgoing(ctx context.Context) (*http.Request, error) {
 	if s.addedKey != "" {
 		out.Header.Set(s.keyHeader, s.addedKey)
 	}
-	if err := s.body.next(out); err != nil {
-		return nil, err
+	if from != nil {
+		from.dropCredentials(out, s.keyHeader)
 	}
-	if s.prepare != nil {
-		if err := s.prepare(out); err != nil {
-			if out.Body != nil {
-				_ = out.Body.Close()
-			}
-			return nil, err
+	if err := s.body.next(out); err != nil || s.prepare == nil {
+		return out, err
+	}
+
+	prepared := false
+	defer func() {
+		if !prepared && out.Body != nil {
+			_ = out.Body.Close()
 		}
+	}()
+	var err error
+	if from != nil {
+		err = prepareUnsigned(s.prepare, out)
+	} else {
+		err = s.prepare(out)
 	}
-	return out, nil
+	prepared = err == nil
+	return out, err
 }
 
 // watchBody prepares for the body of a good response to be cut off.
@@ -193,7 +230,7 @@ func (s *sender) watchBody() {
 	if s.resp.Body == http.NoBody || s.resp.StatusCode == http.StatusSwitchingProtocols || s.resume && s.resumeBody() {
 		return
 	}
-	if s.scope.Nested() || s.stallTimeout > 0 {
+	if s.scope.Nested() || s.request.Streaming {
 		later := *s // which lets s stay on the stack
 		wrapBody(s.resp).cutOff = later.cutOff
 	}

@@ -3,11 +3,13 @@ package retryhttp_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"net"
 	"net/http"
 	"net/http/httptest"
 	"net/http/httptrace"
+	"net/url"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -219,4 +221,114 @@ func TestCallersOwnDeadlineLeavesTheConnectionAlone(t *testing.T) {
 
 	assert.Equal(t, []string{"GET", "GET"}, methods)
 	assert.EqualValues(t, 1, o.dials.Load())
+}
+
+// rebuilds are the ways in which a Base passes on a request of its own making.
+var rebuilds = map[string]func(r *http.Request) *http.Request{
+	"the URL": func(r *http.Request) *http.Request {
+		r = r.Clone(r.Context())
+		r.URL = &url.URL{Scheme: r.URL.Scheme, Host: r.URL.Host, Path: "/v2" + r.URL.Path}
+		return r
+	},
+	"the URL from its text, and the method": func(r *http.Request) *http.Request {
+		out := request(r.Context(), "GET", r.URL.String(), "")
+		out.Header = r.Header.Clone()
+		return out
+	},
+	"all but the context": func(r *http.Request) *http.Request {
+		return request(r.Context(), "GET", r.URL.Scheme+"://"+r.URL.Host, "")
+	},
+	"the context too": func(r *http.Request) *http.Request {
+		ctx, cancel := context.WithCancel(context.WithoutCancel(r.Context()))
+		if r.Method == http.MethodGet {
+			context.AfterFunc(r.Context(), cancel)
+		} else {
+			time.AfterFunc(time.Second, cancel)
+		}
+		return request(ctx, "GET", r.URL.Scheme+"://"+r.URL.Host, "")
+	},
+}
+
+func TestTimeoutUnderABaseThatRebuildsRequestsSendsNothingElse(t *testing.T) {
+	for name, rebuild := range rebuilds {
+		for _, encrypted := range []bool{true, false} {
+			t.Run(fmt.Sprint(name, " ", encrypted), func(t *testing.T) {
+				clock := retrytest.NewClock()
+				steps := []http.HandlerFunc{func(w http.ResponseWriter, r *http.Request) {
+					clock.Advance(time.Minute)
+					stall(w, r)
+				}, reply(200)}
+				o := unencryptedHTTP2(t, steps...)
+				if encrypted {
+					o = protocol(2).serve(t, steps...)
+				}
+				base := roundTripFunc(func(r *http.Request) (*http.Response, error) { return o.base.RoundTrip(rebuild(r)) })
+				client := o.client(retryhttp.Transport{Base: base, Policy: retry.Policy{Clock: clock, AttemptTimeout: time.Second}})
+
+				require.NoError(t, call(client, request(patient(t), "GET", o.URL, "")))
+
+				assert.Len(t, o.received(), 2)
+				assert.EqualValues(t, 2, o.dials.Load(), "the connection is left")
+			})
+		}
+	}
+}
+
+func unencryptedHTTP2(t *testing.T, steps ...http.HandlerFunc) *origin {
+	var protocols http.Protocols
+	protocols.SetUnencryptedHTTP2(true)
+	o := &origin{steps: steps}
+	o.Server = httptest.NewUnstartedServer(o)
+	o.Config.Protocols = &protocols
+	o.Start()
+	o.base = &http.Transport{Protocols: &protocols, DialContext: func(ctx context.Context, network, address string) (net.Conn, error) {
+		o.dials.Add(1)
+		return new(net.Dialer).DialContext(ctx, network, address)
+	}}
+	t.Cleanup(o.Close)
+	t.Cleanup(o.base.CloseIdleConnections)
+	return o
+}
+
+func TestRequestsThatTimeOutTogetherLeaveOneConnection(t *testing.T) {
+	const n = 5
+	clock := retrytest.NewClock()
+	var arrived atomic.Int64
+	o := protocol(2).serve(t)
+	o.warm(t, 1)
+	o.play(func(w http.ResponseWriter, r *http.Request) {
+		if count := arrived.Add(1); count <= n {
+			w.(http.Flusher).Flush()
+			stall(w, r)
+		}
+	})
+	client := o.client(retryhttp.Transport{Policy: retry.Policy{Clock: clock}, StallTimeout: time.Second})
+	var bodies []io.ReadCloser
+	for range n {
+		resp, err := client.Do(request(t.Context(), "GET", o.URL, "")) //nolint:bodyclose // it is, below
+		require.NoError(t, err)
+		bodies = append(bodies, resp.Body)
+	}
+
+	for _, body := range bodies {
+		ended := make(chan struct{})
+		go func() {
+			defer close(ended)
+			_, _ = io.ReadAll(body)
+			_ = body.Close()
+		}()
+		require.Eventually(t, func() bool {
+			clock.Advance(time.Minute)
+			select {
+			case <-ended:
+				return true
+			default:
+				return false
+			}
+		}, 10*time.Second, time.Millisecond)
+		require.NoError(t, call(o.Client(), request(t.Context(), "GET", o.URL, "")))
+	}
+
+	assert.EqualValues(t, 2, o.dials.Load())
+	assert.Len(t, o.received(), 2*n)
 }

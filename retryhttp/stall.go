@@ -1,15 +1,17 @@
 package retryhttp
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
 	"net/http"
+	"slices"
+	"strings"
 	"sync"
 	"time"
 
 	"github.com/retry/retry"
-	"github.com/retry/retry/adapter"
 )
 
 // stallError ends a send that has stopped moving. As a timeout, it is transient.
@@ -32,37 +34,52 @@ func (slowUploadError) Unwrap() error { return context.DeadlineExceeded }
 func (slowUploadError) Timeout() bool { return true }
 
 // roundTripOrStall is roundTrip under the StallTimeout, which stays on for the response's body.
-func (s *sender) roundTripOrStall(out *http.Request) (*http.Response, error) {
-	if s.stallTimeout == 0 {
+// With none, the policy's timeout has bounded the wait for the response, and takes its place for the body.
+func (s *sender) roundTripOrStall(out *http.Request, on *wire) (*http.Response, error) {
+	timeout, explicit := s.stallTimeout, s.stallTimeout != 0
+	if p := &s.policy; !explicit {
+		timeout = min(cmp.Or(p.AttemptTimeout, p.Timeout), cmp.Or(p.Timeout, p.AttemptTimeout))
+	}
+	if timeout <= 0 {
 		return s.roundTrip(out)
 	}
-	w := &stallWatch{timeout: s.stallTimeout, clock: adapter.ScopeOf(out.Context()).Clock()}
-	w.ctx, w.cancel = context.WithCancelCause(out.Context())
-	if out = out.WithContext(w.ctx); hasBody(out) {
+	w := &stallWatch{timeout: timeout, wire: on}
+	if hasBody(out) && (explicit || inMemory(out.Body) == nil) { // net/http sends those in fewer packets
 		out.Body = watchedUpload{out.Body, w}
 	}
 
-	w.set(&w.callerWaits, true)
+	w.set(&w.callerWaits, explicit)
+	defer w.set(&w.callerWaits, false)
 	resp, err := s.roundTrip(out)
-	w.set(&w.callerWaits, false)
 	if err != nil {
-		defer w.cancel(nil)
 		return nil, w.explain(err)
 	}
-	if resp.Body != http.NoBody && resp.StatusCode != http.StatusSwitchingProtocols {
-		resp.Body = watchedDownload{resp.Body, w}
+	if resp.Body != http.NoBody && !isUpgrade(out, resp) && (explicit || !isEventStream(resp)) {
+		resp.Body = &watchedDownload{ReadCloser: resp.Body, watch: w, chunked: len(resp.TransferEncoding) > 0 && !resp.Uncompressed}
 	}
-	wrapBody(resp).cancel = w.cancel
 	return resp, nil
+}
+
+func isUpgrade(req *http.Request, resp *http.Response) bool {
+	return resp.StatusCode == http.StatusSwitchingProtocols || req.Method == http.MethodConnect && resp.StatusCode/100 == 2
+}
+
+// eventStreams begin the content types of bodies that are silent for as long as nothing happens.
+var eventStreams = []string{
+	"text/event-stream", "application/vnd.amazon.eventstream", "application/grpc", "application/connect+", "multipart/x-mixed-replace",
+}
+
+func isEventStream(resp *http.Response) bool {
+	kind := strings.ToLower(resp.Header.Get("Content-Type"))
+	return strings.Contains(kind, "stream=watch") || // Kubernetes
+		slices.ContainsFunc(eventStreams, func(stream string) bool { return strings.HasPrefix(kind, stream) })
 }
 
 // A stallWatch ends one send if the network keeps the caller waiting for too long.
 // Time that the caller takes, to produce a body or between reads of one, does not count.
 type stallWatch struct {
 	timeout time.Duration
-	clock   retry.Clock     // nil is real time
-	ctx     context.Context //nolint:containedctx // of the send, which outlives RoundTrip
-	cancel  context.CancelCauseFunc
+	wire    *wire
 
 	mu           sync.Mutex
 	callerWaits  bool        // for the response, or in a Read of its body
@@ -79,13 +96,13 @@ func (w *stallWatch) set(waits *bool, to bool) {
 		w.stop = nil
 	}
 	if *waits = to; w.callerWaits && !w.networkWaits {
-		w.stop = afterFunc(w.clock, w.timeout, func() { w.cancel(stallError(w.timeout)) })
+		w.stop = afterFunc(w.wire.scope.Clock(), w.timeout, func() { w.wire.cancel(stallError(w.timeout)) })
 	}
 }
 
 // explain puts the stall in the place of the cancellation that it caused.
 func (w *stallWatch) explain(err error) error {
-	if stall, ok := errors.AsType[stallError](context.Cause(w.ctx)); ok {
+	if stall, ok := errors.AsType[stallError](context.Cause(w.wire)); ok {
 		return stall
 	}
 	return err
@@ -115,15 +132,34 @@ func (b watchedUpload) Read(p []byte) (int, error) {
 	return b.ReadCloser.Read(p)
 }
 
+// A watchedDownload is a response's body under a stallWatch.
+//
+// Within a chunk, net/http's Read returns only when the buffer is full, however many bytes
+// arrive meanwhile. So a Read of a chunked body asks for no more than half of what has
+// come in the last quarter of the timeout.
 type watchedDownload struct {
 	io.ReadCloser
-	watch *stallWatch
+	watch   *stallWatch
+	chunked bool
+
+	since  time.Time
+	recent int // the bytes since then
 }
 
-func (b watchedDownload) Read(p []byte) (int, error) {
+// maxChunkedRead bounds the rate that a fast body must keep up if it slows down all at once.
+const maxChunkedRead = 32 << 10
+
+func (b *watchedDownload) Read(p []byte) (int, error) {
+	if b.chunked {
+		if now := b.watch.wire.scope.Now(); now.Sub(b.since) > b.watch.timeout/4 {
+			b.since, b.recent = now, 0
+		}
+		p = p[:min(len(p), max(b.recent/2, 1))]
+	}
 	b.watch.set(&b.watch.callerWaits, true)
 	defer b.watch.set(&b.watch.callerWaits, false)
 	n, err := b.ReadCloser.Read(p)
+	b.recent = min(b.recent+n, 2*maxChunkedRead)
 	if err != nil && err != io.EOF { //nolint:errorlint // a reader's end is never wrapped
 		err = b.watch.explain(err)
 	}

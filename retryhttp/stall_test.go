@@ -1,7 +1,9 @@
 package retryhttp_test
 
 import (
+	"bufio"
 	"context"
+	"fmt"
 	"io"
 	"net"
 	"net/http"
@@ -179,8 +181,106 @@ func TestStallTimeoutFollowsThePolicysClock(t *testing.T) {
 	})
 }
 
-func TestNegativeStallTimeoutIsRefused(t *testing.T) {
-	err := call(&http.Client{Transport: &retryhttp.Transport{StallTimeout: -time.Second}}, request(t.Context(), "GET", bubbleURL, ""))
-	assert.ErrorIs(t, err, retry.ErrInvalid)
-	assert.ErrorContains(t, err, "Transport.StallTimeout is -1s")
+// pausing sends a byte under these headers, and the next an hour later.
+func pausing(header ...string) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		raw(200, "a", header...)(w, r)
+		w.(http.Flusher).Flush()
+		time.Sleep(time.Hour)
+		_, _ = io.WriteString(w, "b")
+	}
+}
+
+func TestPolicysTimeoutEndsASilentBody(t *testing.T) {
+	inBubble(t, func(t *testing.T, serve serveFunc) {
+		for _, policy := range []retry.Policy{
+			{Timeout: time.Second, AttemptTimeout: time.Second}, {Timeout: time.Second}, {Timeout: time.Minute, AttemptTimeout: time.Second},
+		} {
+			for _, method := range []string{"GET", "POST"} {
+				began := time.Now()
+				got, err := fetch(serve(retryhttp.Transport{Policy: policy}, pausing()), request(t.Context(), method, bubbleURL, ""))
+				assert.Equal(t, "a", got)
+				assert.ErrorContains(t, err, "nothing moved for 1s")
+				assert.Equal(t, time.Second, time.Since(began))
+			}
+		}
+
+		tr := retryhttp.Transport{Policy: retry.Policy{AttemptTimeout: time.Second}}
+		got, err := fetch(serve(tr, after(1, versionOne, stall), versionOne), request(t.Context(), "GET", bubbleURL, ""))
+		assert.NoError(t, err)
+		assert.Equal(t, alphabet, got, "a download goes on")
+	})
+}
+
+func TestSomeBodiesMayStaySilent(t *testing.T) {
+	inBubble(t, func(t *testing.T, serve serveFunc) {
+		timed := retryhttp.Transport{Policy: retry.Policy{Timeout: time.Second}}
+		for name, client := range map[string]*http.Client{
+			"events":     serve(timed, pausing("Content-Type", "text/event-stream; charset=utf-8")),
+			"a watch":    serve(timed, pausing("Content-Type", "application/json;stream=watch")),
+			"negative":   serve(retryhttp.Transport{Policy: timed.Policy, StallTimeout: -1}, pausing()),
+			"no timeout": serve(retryhttp.Transport{}, pausing()),
+		} {
+			got, err := fetch(client, request(t.Context(), "GET", bubbleURL, ""))
+			assert.NoError(t, err, name)
+			assert.Equal(t, "ab", got, name)
+		}
+		err := call(serve(watchful, pausing("Content-Type", "text/event-stream")), request(t.Context(), "GET", bubbleURL, ""))
+		assert.ErrorContains(t, err, "stalled", "a StallTimeout holds for events too")
+	})
+}
+
+// hijacking serves one HTTP/1 connection by hand, in a bubble.
+func hijacking(t *testing.T, tr retryhttp.Transport, answer func(net.Conn)) *http.Client {
+	tr.Base = &http.Transport{DialContext: func(context.Context, string, string) (net.Conn, error) {
+		near, far := net.Pipe()
+		go func() {
+			defer far.Close()
+			_, err := http.ReadRequest(bufio.NewReader(far))
+			assert.NoError(t, err)
+			answer(far)
+		}()
+		return near, nil
+	}}
+	t.Cleanup(func() { time.Sleep(24 * time.Hour) })
+	return &http.Client{Transport: &tr}
+}
+
+func TestUpgradedConnectionMayStaySilent(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		client := hijacking(t, retryhttp.Transport{Policy: retry.Policy{Timeout: time.Second}}, func(conn net.Conn) {
+			_, _ = io.WriteString(conn, "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: echo\r\n\r\n")
+			time.Sleep(time.Hour)
+			_, _ = io.WriteString(conn, "late")
+		})
+		got, err := fetch(client, request(t.Context(), "GET", bubbleURL, "", "Connection", "Upgrade", "Upgrade", "echo"))
+		assert.NoError(t, err)
+		assert.Equal(t, "late", got)
+	})
+}
+
+func TestSteadyChunkIsNoStall(t *testing.T) {
+	for _, tr := range []retryhttp.Transport{watchful, {Policy: retry.Policy{AttemptTimeout: 10 * time.Second}}} {
+		for _, c := range []struct {
+			step  int
+			pause time.Duration
+		}{{1, 9 * time.Second}, {1, time.Second}, {100, 9 * time.Second}, {100, 100 * time.Millisecond}, {5000, 3 * time.Second}} {
+			synctest.Test(t, func(t *testing.T) {
+				const steps = 200
+				client := hijacking(t, tr, func(conn net.Conn) {
+					fmt.Fprintf(conn, "HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n%x\r\n", steps*c.step)
+					for range steps {
+						time.Sleep(c.pause)
+						_, _ = conn.Write(make([]byte, c.step))
+					}
+					_, _ = io.WriteString(conn, "\r\n0\r\n\r\n")
+				})
+				resp, err := client.Do(request(t.Context(), "GET", bubbleURL, ""))
+				require.NoError(t, err)
+				defer resp.Body.Close()
+				_, err = io.ReadFull(resp.Body, make([]byte, steps*c.step))
+				assert.NoError(t, err, c)
+			})
+		}
+	}
 }

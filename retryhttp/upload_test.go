@@ -105,17 +105,17 @@ func TestFileSurvivesARefusalBeforeItIsRead(t *testing.T) {
 	})
 }
 
-func TestAttemptsMayReadAFileAtTheSameTime(t *testing.T) {
+func TestOnlyTheLatestAttemptReadsAFile(t *testing.T) {
 	var bodies []io.ReadCloser
 	base := roundTripFunc(func(r *http.Request) (*http.Response, error) {
 		bodies = append(bodies, r.Body)
+		got, _ := io.ReadAll(io.LimitReader(r.Body, int64(3*len(bodies))))
+		assert.Equal(t, alphabet[:3*len(bodies)], string(got))
 		if len(bodies) == 1 {
 			return &http.Response{StatusCode: http.StatusServiceUnavailable}, nil
 		}
-		for i := range 4 { // in turn
-			got, _ := io.ReadAll(io.LimitReader(bodies[i%2], 3))
-			assert.Equal(t, alphabet[i/2*3:][:3], string(got))
-		}
+		_, err := bodies[0].Read(make([]byte, 1))
+		assert.Error(t, err, "or it could complete its request with bytes that nobody compares")
 		return &http.Response{StatusCode: http.StatusOK}, bodies[0].Close()
 	})
 	f := openFile(t, alphabet, 0)
@@ -240,7 +240,7 @@ func TestWrapperAroundAFileIsNeverRepeatedWithOtherBytes(t *testing.T) {
 			err := call(&http.Client{Transport: &retryhttp.Transport{Policy: instant, Base: base}}, req)
 
 			if length == 0 {
-				assert.ErrorContains(t, err, "other bytes after Seek", name)
+				assert.ErrorContains(t, err, "other bytes", name)
 				assert.Equal(t, []string{string(want)}, whole, name)
 			} else {
 				assert.Equal(t, slices.Repeat([]string{string(want)}, 3), whole, "%s, and small enough to buffer", name)

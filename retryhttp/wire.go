@@ -11,62 +11,80 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
+	"time"
 
 	"github.com/retry/retry"
 	"github.com/retry/retry/adapter"
 	"github.com/retry/retry/internal/known"
 )
 
-// wire watches one RoundTrip of Base. It learns whether the request left, and
+// wire is the context of one RoundTrip of Base. It learns whether the request left, and
 // keeps net/http from sending it again unseen, which that package does after a
-// failure on a reused HTTP/1 connection and after some HTTP/2 resets.
-//
-// A nil *wire watches nothing, which is all that a plain read needs.
+// failure on a reused HTTP/1 connection and after some HTTP/2 resets. A write is
+// never sent again so. A read is, within the limits of its call.
 type wire struct {
+	context.Context //nolint:containedctx // it is a derived context
+
+	cancel context.CancelCauseFunc
 	trace  httptrace.ClientTrace
-	cancel context.CancelCauseFunc // nil if re-sends need no permission
-	permit func() bool             // gives that permission; nil never does
+	base   http.RoundTripper
+	scope  adapter.Scope
+	read   bool
+	inner  atomic.Int32 // the sends in progress of a Transport or Guard inside Base
 
 	mu       sync.Mutex // hooks run on any goroutine
 	sought   bool       // net/http has looked for a connection
 	conns    int        // and has got this many
 	conn     net.Conn   // the latest of them
 	awaiting bool       // the latest send has had no final reply
+	left     bool       // its headers were written
 	wrote    bool       // all of it was written
 	interim  int        // the 1xx replies so far
+	allowed  int        // the re-sends that the attempt limits leave room for
+	resends  int        // and those that were made
+	unsent   int        // the connections that failed before the request left
+	lostAt   time.Time  // when the first send was found to be lost
 	vetoed   net.Conn   // the connection of a forbidden re-send
 }
 
-const maxInterim = 10_000
+const (
+	maxInterim = 10_000
+
+	// net/http does not always wait between re-sends, so any more are left to the policy's backoff.
+	maxResends = 2
+	maxUnsent  = 8
+)
 
 var errResend = retry.Transient(errors.New("the connection or stream was lost before a reply came"))
 
-// watch returns the context for one send of s, and the wire that watches it.
-func (s *sender) watch(ctx context.Context) (context.Context, *wire) {
-	read := s.request.Kind == adapter.Read
-	scope := adapter.ScopeOf(ctx)
-	policed := !read || scope.Budgeted()
-	if !policed && !s.request.Streaming && !s.scope.Nested() {
-		return ctx, nil
-	}
+type wireKey struct{}
 
-	w := new(wire)
-	w.trace.GetConn, w.trace.GotConn = w.getConn, w.gotConn
-	if policed {
-		ctx, w.cancel = context.WithCancelCause(ctx)
-		if read {
-			w.permit = scope.Charge
-		}
-		w.trace.WroteHeaders, w.trace.WroteRequest = w.wroteHeaders, w.wroteRequest
-		w.trace.GotFirstResponseByte, w.trace.Got1xxResponse = w.gotReply, w.gotInterim
+// watch returns the wire for one send of s.
+func (s *sender) watch(ctx context.Context) *wire {
+	w := &wire{base: s.base, scope: adapter.ScopeOf(ctx), read: s.request.Kind == adapter.Read}
+	if w.read && s.hedger == nil { // a race keeps the count of its overlapping attempts itself
+		w.allowed = min(adapter.Resends(ctx, &s.request), maxResends)
 	}
-	return httptrace.WithClientTrace(ctx, &w.trace), w
+	w.trace.GetConn, w.trace.GotConn = w.getConn, w.gotConn
+	w.trace.WroteHeaders, w.trace.WroteRequest = w.wroteHeaders, w.wroteRequest
+	w.trace.GotFirstResponseByte, w.trace.Got1xxResponse = w.gotReply, w.gotInterim
+	w.Context, w.cancel = context.WithCancelCause(httptrace.WithClientTrace(ctx, &w.trace))
+	return w
 }
 
-// seal takes away the GetBody that net/http needs to re-send a body. That keeps the
+// Value implements context.Context.
+func (w *wire) Value(key any) any {
+	if _, ok := key.(wireKey); ok {
+		return w
+	}
+	return w.Context.Value(key)
+}
+
+// seal takes away the GetBody that net/http needs to re-send a write's body. That keeps the
 // real error, which a veto loses. A wrapper in Base may set another, so gotConn still watches.
 func (w *wire) seal(out *http.Request) {
-	if w != nil && w.cancel != nil && hasBody(out) {
+	if !w.read && hasBody(out) {
 		out.GetBody = nil
 	}
 }
@@ -81,13 +99,34 @@ func (w *wire) getConn(string) {
 func (w *wire) gotConn(info httptrace.GotConnInfo) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.awaiting && w.cancel != nil && (w.permit == nil || !w.permit()) {
+	switch {
+	case !w.awaiting, w.read && w.inner.Load() > 0: // the inner one counts, so nothing is paid twice
+	case w.read && w.suspects(info):
+		_ = info.Conn.Close() // so net/http writes nothing, and takes another
+		return
+	case w.read && !w.left && w.unsent < maxUnsent:
+		w.unsent++
+	case w.resends < w.allowed && w.scope.Charge():
+		w.resends++
+	default:
 		w.vetoed = info.Conn
 		w.cancel(errResend)
 	}
 	w.conns++
 	w.conn = info.Conn
-	w.awaiting, w.wrote = true, false
+	w.awaiting, w.left, w.wrote = true, false, false
+}
+
+// suspects reports whether a re-send had better not be spent on this connection. When a
+// server restarts, or a NAT forgets, every idle HTTP/1 connection is dead, and net/http
+// would try them all. So what may be the last send gets one that is known to be alive.
+func (w *wire) suspects(info httptrace.GotConnInfo) bool {
+	if w.lostAt.IsZero() {
+		w.lostAt = time.Now()
+	}
+	mayBeLast := w.allowed-w.resends <= 1 || w.scope.Budgeted()
+	idleSinceLoss := info.WasIdle && info.IdleTime+time.Millisecond >= time.Since(w.lostAt) // IdleTime was read a moment ago
+	return mayBeLast && idleSinceLoss && !sameConn(info.Conn, w.conn) && !speaksHTTP2(w.base, info.Conn)
 }
 
 // wroteHeaders completes a veto. HTTP/2 checks the context before it writes, but
@@ -96,8 +135,9 @@ func (w *wire) gotConn(info httptrace.GotConnInfo) {
 func (w *wire) wroteHeaders() {
 	w.mu.Lock()
 	vetoed := w.vetoed
+	w.left = true
 	w.mu.Unlock()
-	if vetoed != nil {
+	if vetoed != nil && !isQUIC(vetoed) {
 		_ = vetoed.Close()
 	}
 }
@@ -128,27 +168,27 @@ func (w *wire) gotInterim(int, textproto.MIMEHeader) error {
 
 // partial reports whether the request began to go out, and did not finish.
 func (w *wire) partial() bool {
-	if w == nil || w.cancel == nil {
-		return false
-	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	return w.conns > 0 && !w.wrote
 }
 
-// canceller returns what ends the context of the send, or nil.
-func (w *wire) canceller() context.CancelCauseFunc {
-	if w == nil {
-		return nil
-	}
-	return w.cancel
+// resent returns how often net/http has sent the request again.
+func (w *wire) resent() int {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.resends
+}
+
+// connection returns the latest connection that net/http took, or nil.
+func (w *wire) connection() net.Conn {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.conn
 }
 
 // explain returns Base's error, marked with what the wire proves.
 func (w *wire) explain(err error) error {
-	if w == nil {
-		return midExchange(err)
-	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	switch {
