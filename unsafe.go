@@ -3,6 +3,7 @@ package retry
 import (
 	"errors"
 
+	"github.com/retry/retry/internal/known"
 	"github.com/retry/retry/internal/nest"
 	"github.com/retry/retry/internal/seam"
 )
@@ -51,6 +52,10 @@ func writesIn(err error, op *nest.Call, key Key) (w nest.Write) {
 			}
 			if next = e.Err; w == 0 && !errors.Is(e.Err, ErrUncertain) {
 				return nest.Final
+			}
+		case *StatusError:
+			if known.DoubtIn(e.Header) == known.FinalDoubt {
+				w |= nest.Final
 			}
 		case *seam.Note:
 			w |= e.Doubt.To(op, string(key))

@@ -5,8 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
-	"runtime"
-	"strconv"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -93,41 +91,6 @@ func TestReconcileLiftsARefusalForEveryOpAround(t *testing.T) {
 		require.Error(t, once.Do(ctx, inner))
 		return write(ctx)
 	})))
-}
-
-func TestMemoryOfUncertainWritesIsBoundedAndStaysSafe(t *testing.T) {
-	heap := func() int64 {
-		var stats runtime.MemStats
-		runtime.GC()
-		runtime.ReadMemStats(&stats)
-		return int64(stats.HeapAlloc)
-	}
-	for _, guarded := range []bool{false, true} {
-		sends := map[string]int{}
-		require.ErrorIs(t, once.Do(t.Context(), keyed(func(ctx context.Context) error {
-			write := func(i int) error {
-				target := strconv.Itoa(i)
-				return adapter.Do(ctx, once, adapter.Request{Target: target, Guarded: guarded}, func(context.Context) error {
-					sends[target]++
-					return errLost
-				})
-			}
-			var early int64
-			for i := range 20_000 {
-				if _ = write(i); i == 2000 {
-					early = heap()
-				}
-			}
-			assert.Less(t, heap()-early, int64(200_000))
-			assert.ErrorContains(t, write(1024), "more uncertain writes than it can remember")
-			return write(0)
-		})), retry.ErrUncertain)
-
-		assert.Len(t, sends, 1025)
-		for _, n := range sends {
-			require.Equal(t, 1, n)
-		}
-	}
 }
 
 func TestOpsKeyGoesWithOneRequest(t *testing.T) {

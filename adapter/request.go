@@ -48,8 +48,9 @@ type Request struct {
 	Key          retry.Key
 	KeyRetention time.Duration
 
-	// Digest, if set, identifies the request's content. With it, Do refuses an
-	// op's key that another request has carried. It is called only when needed.
+	// Digest, if set, identifies the request's content, without its key. With it, Do refuses
+	// an op's key that another request has carried, and a request that is in doubt under
+	// another key. It is called only when needed, and then may be called often.
 	Digest func() string
 
 	// Size is the length of the body, or -1 if that is not known. With it, Do refuses
@@ -99,7 +100,7 @@ type SendError struct {
 	Err error // classified as any error is, so mark it; must not be nil
 
 	Partial         bool // the send ended before all of the body had been read
-	ConditionFailed bool // the server says that Request.Condition does not hold
+	ConditionFailed bool // the target is not as the request expects: its Condition does not hold, or it has been deleted
 	Signals
 
 	// Resends is how often the protocol's own library sent the request again, within this

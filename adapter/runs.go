@@ -19,8 +19,8 @@ type run struct {
 	last       error  // nil if the last send succeeded
 	at         time.Time
 	mayHaveRun bool
-	exhausted  bool // the server has used up its own retries
-	resent     bool // not all of the sends were the loop's own
+	told       Signals // by the server, with the last send
+	resent     bool    // not all of the sends were the loop's own
 }
 
 // maxPause is the longest pause within a run. A request that comes later is a
@@ -30,25 +30,47 @@ const maxPause = time.Minute
 // errReplyRejected is the failure of a success that the loop above sends again, as after a bad checksum.
 var errReplyRejected = retry.Transient(errors.New("the server accepted the request, but the SDK did not accept its response"))
 
-// runs holds the runs of one attempt.
+// runs holds the runs of one attempt, in two generations. The older is dropped
+// only when all of it is past maxPause, and so can no longer be continued.
 type runs struct {
-	mu     sync.Mutex
-	open   recent[run]
-	closed int // the most sends among the failed runs that are no longer in open
+	mu           sync.Mutex
+	newer, older map[id]run
+	since        time.Time // when newer was started
+	closed       int       // the most sends among the failed runs that are no longer held
 }
+
+// minGeneration is the number of runs under which none is dropped.
+const minGeneration = 1024
 
 // Cost implements nest.AttemptMemo.
 func (rs *runs) Cost() int {
 	rs.mu.Lock()
 	defer rs.mu.Unlock()
-	return max(rs.closed, mostFailedSends(rs.open.newer), mostFailedSends(rs.open.older))
+	return max(rs.closed, mostFailedSends(rs.newer), mostFailedSends(rs.older))
 }
 
-func mostFailedSends(runs map[string]run) (most int) {
+func mostFailedSends(runs map[id]run) (most int) {
 	for _, r := range runs {
 		most = max(most, r.cost())
 	}
 	return most
+}
+
+func (rs *runs) get(name id) run {
+	if r, ok := rs.newer[name]; ok {
+		return r
+	}
+	return rs.older[name]
+}
+
+func (rs *runs) put(name id, r run, now time.Time) {
+	delete(rs.older, name)
+	if rs.newer == nil || len(rs.newer) >= minGeneration && now.Sub(rs.since) > maxPause {
+		rs.closed = max(rs.closed, mostFailedSends(rs.older))
+		rs.older, rs.newer, rs.since = rs.newer, make(map[id]run), now
+		delete(rs.older, name)
+	}
+	rs.newer[name] = r
 }
 
 // cost is nothing for a run that has recovered.
@@ -65,11 +87,11 @@ func (c *call) runs() *runs {
 	return rs
 }
 
-func (c *call) runName() string {
+func (c *call) runName() id {
 	if c.Digest == nil {
-		return c.name()
+		return idOf(c.name(), "")
 	}
-	return c.name() + " " + c.Digest()
+	return idOf(c.name(), c.Digest())
 }
 
 // latestRun returns the latest run of the same request, or the zero run.
@@ -79,7 +101,7 @@ func (c *call) latestRun() run {
 		return run{}
 	}
 	rs.mu.Lock()
-	none := rs.open.empty()
+	none := rs.newer == nil
 	rs.mu.Unlock()
 	if none {
 		return run{} // and no digest is needed
@@ -87,8 +109,7 @@ func (c *call) latestRun() run {
 	name := c.runName()
 	rs.mu.Lock()
 	defer rs.mu.Unlock()
-	r, _ := rs.open.get(name)
-	return r
+	return rs.get(name)
 }
 
 // admitToRun finds the run that c continues, and refuses c if that has had its share.
@@ -110,7 +131,9 @@ func (c *call) admitToRun() *Ending {
 
 	// The loop's own limit is unknown, so it is not cut short in the op's first attempt.
 	switch left := c.limits.Allowance(); {
-	case r.exhausted:
+	case r.told.Final:
+		return r.refusal(retry.ErrUncertain, "the server says that a repeat could have its effect again")
+	case r.told.Exhausted:
 		return r.refusal(retry.ErrExhausted, "the server has used up its own retries")
 	case c.noRetries:
 		return r.refusal(retry.ErrSuppressed, "retries are switched off")
@@ -147,8 +170,9 @@ func (c *call) extendRun(e *retry.Error) {
 	switch {
 	case e != nil:
 		r.last, r.mayHaveRun = e, c.before.mayHaveRun || e.Effect != retry.EffectNone
-		r.exhausted = c.last != nil && c.last.Exhausted
-		r.resent = c.before.resent || c.last != nil && c.last.Resends > 0
+		if r.resent = c.before.resent; c.last != nil {
+			r.told, r.resent = c.last.Signals, r.resent || c.last.Resends > 0
+		}
 	case c.before.sends > 0 && c.limits.Attempt != nil:
 		c.limits.Attempt.Tell(&nest.Evidence{LastCount: r.sends})
 	case c.Call == "" && c.latestRun().sends == 0:
@@ -166,8 +190,8 @@ func (c *call) store(r run) {
 	rs.mu.Lock()
 	defer rs.mu.Unlock()
 	// A failed run that r does not continue stays charged to the op.
-	if old, _ := rs.open.get(name); old.sends >= r.sends && r.last != nil || old.call != r.call && r.last == nil {
+	if old := rs.get(name); old.sends >= r.sends && r.last != nil || old.call != r.call && r.last == nil {
 		rs.closed = max(rs.closed, old.cost())
 	}
-	rs.closed = max(rs.closed, mostFailedSends(rs.open.put(name, r)))
+	rs.put(name, r, c.now())
 }

@@ -20,6 +20,13 @@ func (s Scope) Nested() bool { return s.limits.Attempt != nil }
 // Owns reports whether key is that of an enclosing op, or a step of it.
 func (s Scope) Owns(key retry.Key) bool { return s.limits.Owns(string(key)) }
 
+// AtMostOnce reports whether the nearest op is one that must not be repeated. A request
+// that is idempotent only by convention, as a PUT is, is then a write like any other.
+func (s Scope) AtMostOnce() bool { return s.Nested() && s.limits.Attempt.Kind() == nest.AtMostOnce }
+
+// InDoubt reports whether an enclosing op has sent a request like r that may have taken effect.
+func (s Scope) InDoubt(r Request) bool { return (&call{Request: r, limits: s.limits}).inDoubt() }
+
 // Budgeted reports whether a budget is in force.
 func (s Scope) Budgeted() bool { return s.limits.Budgeted() }
 

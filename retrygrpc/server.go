@@ -97,12 +97,19 @@ func (i ServerInterceptor) serve(ctx context.Context, handler func(context.Conte
 		trailer.Set(exhaustedTrailer, "true")
 	}
 	switch {
-	case signals.Final:
+	case signals.Final || stopsEveryOp(err):
 		trailer.Set(uncertainTrailer, "final")
 	case signals.Uncertain || errors.Is(err, retry.ErrUncertain):
 		trailer.Set(uncertainTrailer, "true")
 	}
 	return trailer
+}
+
+// stopsEveryOp reports whether err itself tells of a write that must not be repeated, as it
+// does when the handler has made that write under another context.
+func stopsEveryOp(err error) bool {
+	failure := retry.Failure{Err: err, Verdict: retry.Verdict{Class: retry.ClassTransient}}
+	return errors.Is(retry.Policy{}.Decide(retry.Op{Idempotent: true}, retry.State{}, failure, 0).Reason, retry.ErrUncertain)
 }
 
 // isRefusal reports whether a gateway turns this code into a 4xx, or a caller takes it for "no effect".

@@ -152,6 +152,40 @@ func TestThrottlingAfterAWriteIsNoInvitationToRepeatIt(t *testing.T) {
 	}
 }
 
+func TestEveryRefusalAfterAWriteIsUncertain(t *testing.T) {
+	last := serve(t, reply("done"))
+	call := last.caller(t)
+	for _, start := range []tier{unaryTier, streamTier} {
+		for _, code := range []codes.Code{codes.InvalidArgument, codes.NotFound, codes.PermissionDenied, codes.Unauthenticated, codes.Unimplemented} {
+			err := chain(t, []tier{start}, charge, func(ctx context.Context) error {
+				assert.NoError(t, call(ctx, charge))
+				return status.Error(code, "no")
+			})
+			assert.ErrorIs(t, err, retry.ErrUncertain, code)
+		}
+	}
+}
+
+func TestNoCallerRepeatsWhatNoOpCould(t *testing.T) {
+	for name, tiers := range chains {
+		for _, passOn := range []bool{true, false} {
+			var sent atomic.Int32
+			work := func(ctx context.Context) error {
+				if !passOn {
+					ctx = context.Background()
+				}
+				return instant().Do(ctx, retry.AtMostOnce(func(context.Context) error {
+					sent.Add(1)
+					return status.Error(codes.Unavailable, "the reply was lost")
+				}))
+			}
+
+			assert.ErrorIs(t, chain(t, tiers, get, work), retry.ErrUncertain, name)
+			assert.EqualValues(t, 1, sent.Load(), name)
+		}
+	}
+}
+
 func TestEachIncomingCallGetsABudget(t *testing.T) {
 	for _, start := range []tier{unaryTier, streamTier} {
 		last := serve(t, unavailable)

@@ -96,22 +96,22 @@ func TestAnHonestConflictMayBeReadAgain(t *testing.T) {
 	assert.EqualValues(t, 2, c.value.Load())
 }
 
-func TestAMarkerSettlesOnlyAnAnsweredIdempotentWrite(t *testing.T) {
+func TestInsideAtMostOnceOnlyAConflictLetsAPutGoAgain(t *testing.T) {
 	cases := []struct {
 		name, method string
-		steps        []http.HandlerFunc
-		requests     int
+		answer       http.HandlerFunc
 		retried      bool
 	}{
-		{"answered", "PUT", []http.HandlerFunc{reply(409)}, 2, true},
-		{"not idempotent", "POST", []http.HandlerFunc{reply(409)}, 1, false},
-		{"lost", "PUT", []http.HandlerFunc{drop, drop}, 2, false},
-		{"lost, and then answered", "PUT", []http.HandlerFunc{drop, reply(409)}, 2, false},
-		{"answered by a server that does not know", "PUT", []http.HandlerFunc{reply(409, "Outcome-Uncertain", "true")}, 1, false},
+		{"a conflict", "PUT", reply(409), true},
+		{"a failed precondition", "DELETE", reply(412), true},
+		{"not idempotent", "POST", reply(409), false},
+		{"lost", "PUT", drop, false},
+		{"unavailable", "PUT", reply(503), false},
+		{"from a server that does not know", "PUT", reply(409, "Outcome-Uncertain", "true"), false},
 	}
 	for _, c := range cases {
-		o := protocol(1).serve(t, append(c.steps, reply(200))...)
-		client := o.client(retryhttp.Transport{Policy: retry.Policy{MaxAttempts: 2}})
+		o := protocol(1).serve(t, c.answer, reply(200))
+		client := o.client(retryhttp.Transport{})
 
 		err := instant.Do(t.Context(), retry.AtMostOnce(func(ctx context.Context) error {
 			return retry.NotSent(call(client, request(ctx, c.method, o.URL, "x")))
@@ -119,6 +119,6 @@ func TestAMarkerSettlesOnlyAnAnsweredIdempotentWrite(t *testing.T) {
 
 		assert.Equal(t, c.retried, err == nil, c.name)
 		assert.Equal(t, !c.retried, errors.Is(err, retry.ErrUncertain), c.name)
-		assert.Len(t, o.received(), c.requests, c.name)
+		assert.Equal(t, c.retried, len(o.received()) == 2, c.name)
 	}
 }

@@ -26,7 +26,7 @@ type sender struct {
 	awsCode    error          // in resp, if it says more than the status
 	wire       *wire          // of the latest attempt
 	attempts   int            // net/http's own re-sends too
-	mayHaveRun bool           // a failed attempt of a write may have had an effect
+	mayHaveRun bool           // a failed attempt of a write may have had an effect, in this call or an earlier one
 }
 
 // do sends the request under s.policy, and returns the call's failure, or nil.
