@@ -52,8 +52,7 @@ func (d *download) Read(p []byte) (n int, err error) {
 		n, d.err = d.resume(p)
 	}
 	if r := &d.rest; d.first != nil && r.end > 0 && int64(n) > r.end-r.start { // a later answer is longer than the first
-		n, d.err = 0, d.sender.request.FirstFailure
-		d.sender.cutOff(errChanged)
+		n, d.err = 0, d.sender.readError(d.sender.request.FirstFailure, d.sender.broke(errChanged))
 	}
 	d.rest.advance(p[:n])
 	if d.err == nil && d.complete() {
@@ -85,8 +84,7 @@ func (d *download) resume(p []byte) (n int, err error) {
 	case transient && d.rest.done():
 		return 0, io.EOF
 	case !transient, s.req.Context().Err() != nil, d.rest.end > 0 && d.rest.start > d.rest.end:
-		s.cutOff(cut)
-		return 0, cut
+		return 0, s.cutOff(cut)
 	}
 	s.leaveIfSilent(s.req.Context(), cut)
 	_ = d.swap(nil)
@@ -150,8 +148,7 @@ func (d *download) attempt(ctx context.Context, p []byte) (n int, err error) {
 	return 0, &adapter.SendError{Err: err, Resends: s.attempts - before - 1}
 }
 
-// giveUp returns the error of a download whose last call ended in failure. That is the
-// cut as net/http gave it, since callers compare it with == or assert its type.
+// giveUp returns the error of a download whose last call ended in failure.
 // The observer and any enclosing op have been told of the failure.
 func (d *download) giveUp(failure *retry.Error) error {
 	s := &d.sender
@@ -164,8 +161,7 @@ func (d *download) giveUp(failure *retry.Error) error {
 			Attempts: failure.Attempts - s.request.Earlier, Last: retry.Failure{Err: retry.Transient(failure.Err)},
 		})
 	}
-	_ = s.failRedirects(s.req.Response, failure)
-	return cmp.Or(s.req.Context().Err(), s.request.FirstFailure)
+	return s.readError(cmp.Or(s.req.Context().Err(), s.request.FirstFailure), s.failRedirects(s.req.Response, failure))
 }
 
 // swap closes the body of the latest piece, and keeps next, which may be nil, for

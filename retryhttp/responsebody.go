@@ -17,8 +17,9 @@ type responseBody struct {
 
 	cancel      context.CancelCauseFunc // may be nil
 	cancelAtEnd bool                    // as net/http does, for a caller that reads to the end and never closes
-	cutOff      func(error)             // may be nil
+	cutOff      func(error) error       // returns the error for the caller; may be nil
 	ended       atomic.Bool
+	err         error // from cutOff
 }
 
 // wrapBody puts a *responseBody around the body of resp, and returns it.
@@ -33,9 +34,13 @@ func wrapBody(resp *http.Response) *responseBody {
 }
 
 func (b *responseBody) Read(p []byte) (int, error) {
+	if b.err != nil {
+		return 0, b.err
+	}
 	n, err := b.ReadCloser.Read(p)
 	if err != nil && !b.ended.Swap(true) && b.cutOff != nil && !errors.Is(err, io.EOF) {
-		b.cutOff(err)
+		b.err = b.cutOff(err)
+		err = b.err
 	}
 	if err != nil && b.cancelAtEnd {
 		b.cancel(nil)

@@ -56,6 +56,7 @@ func (s *sender) response(failure *retry.Error) *http.Response {
 		s.redirected(failure)
 	case failure != nil:
 		attach(resp, result{failure: failure})
+		s.watchFailedBody(failure)
 	}
 	resp := s.resp
 	s.resp = nil
@@ -168,7 +169,7 @@ func (s *sender) roundTrip(out *http.Request) (*http.Response, error) {
 		return nil, err
 	case resp == nil:
 		return nil, errors.New("retryhttp: Base returned neither a response nor an error")
-	case s.checkLocation && hasBadLocation(resp, out) && ofWrite(out):
+	case s.checkLocation && hasBadLocation(resp, out): // the client would quote it, secrets and all
 		closeBody(resp)
 		return nil, errBadLocation
 	}
@@ -223,27 +224,6 @@ func (s *sender) outgoing(ctx context.Context) (*http.Request, error) {
 	}
 	prepared = err == nil
 	return out, err
-}
-
-// watchBody prepares for the body of a good response to be cut off.
-func (s *sender) watchBody() {
-	if s.resp.Body == http.NoBody || s.resp.StatusCode == http.StatusSwitchingProtocols || s.resume && s.resumeBody() {
-		return
-	}
-	if s.scope.Nested() || s.request.Streaming {
-		later := *s // which lets s stay on the stack
-		wrapBody(s.resp).cutOff = later.cutOff
-	}
-}
-
-// cutOff tells the enclosing op, if any, of a body that will not be resumed.
-func (s *sender) cutOff(err error) {
-	s.leaveIfSilent(s.req.Context(), err)
-	failure := adapter.Broke(s.req.Context(), s.policy, s.request, adapter.Ending{
-		Reason: retry.ErrNotRetryable, Why: "the response was cut off",
-		Attempts: s.attempts - s.request.Earlier, Last: retry.Failure{Err: retry.Transient(err)},
-	})
-	_ = s.failRedirects(s.req.Response, failure)
 }
 
 // refuse reports a request that is not sent.

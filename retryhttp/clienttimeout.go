@@ -1,0 +1,22 @@
+package retryhttp
+
+import (
+	"context"
+	"time"
+)
+
+// maxHeadStart is the most time that a write gives up, to end before the timer of its client.
+const maxHeadStart = 20 * time.Millisecond
+
+// endBeforeClient makes a write end just before http.Client.Timeout fires. After that, the
+// client keeps only the text of an error, which would then not match retry.ErrUncertain.
+func (s *sender) endBeforeClient() {
+	if s.req.Cancel == nil || !s.mayEndUncertain() { //nolint:staticcheck // a client with a Timeout sets it
+		return
+	}
+	if deadline, ok := s.req.Context().Deadline(); ok {
+		ctx, cancel := context.WithDeadline(s.req.Context(), deadline.Add(-min(time.Until(deadline)/10, maxHeadStart)))
+		_ = cancel // the response's body needs ctx, and the parent ends with the client's call or at its own deadline
+		s.req = s.req.WithContext(ctx)
+	}
+}
