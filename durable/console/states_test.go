@@ -93,7 +93,7 @@ func TestAContradictionIsNeverAYes(t *testing.T) {
 		r := s.Deliver(item{Account: progress.String(), Key: "key"}, c.reply)
 		tx, err := s.DB.BeginTx(t.Context(), nil)
 		require.NoError(t, err)
-		_, err = s.Operators.Report(t.Context(), tx, outbox.AllAccounts(), r.ID, outbox.Receipt{Progress: progress})
+		_, err = s.Queue(r.Action).Report(t.Context(), tx, outbox.AllAccounts(), r.ID, outbox.Receipt{Progress: progress})
 		require.NoError(t, errors.Join(err, tx.Commit()))
 		assert.Equal(t, c.want, s.open(r).heading())
 		assert.NotContains(t, s.open(r).choices(), "replay")

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"math/rand/v2"
 	"reflect"
 	"time"
 
@@ -27,6 +26,7 @@ type Action[T any] struct {
 	// Policy judges Send's errors and spaces the attempts, polls and lookups. Zero
 	// fields are 25 attempts, FullJitter from 1s to 1h, a Timeout of 24h from the
 	// first attempt, an AttemptTimeout of 30s, and any hint that fits the Timeout.
+	// So a curve's zero Base is 1s, and its zero Cap is 1h, or its Base if that is longer.
 	// Any 5xx status is transient, unless Classifier or the server says otherwise.
 	//
 	// Every attempt of a call nested in Send counts against MaxAttempts, even one
@@ -86,7 +86,7 @@ type Action[T any] struct {
 	LaneLimit int
 
 	// Callback declares that the outcome of an InProgress receipt comes by
-	// [Outbox.Report]. The operation stays Accepted until then; at its deadline it is
+	// [Queue.Report]. The operation stays Accepted until then; at its deadline it is
 	// looked up, or else is Uncertain. Poll, if it is set too, is called meanwhile.
 	Callback bool
 
@@ -159,6 +159,7 @@ func Register[T any](o *Outbox, a Action[T]) (*Queue[T], error) {
 		rules: a.rules(o.cfg.Clock), name: a.Name, version: a.Version, hooked: a.OnSettle != nil, bind: a.bind,
 		laneLimit: cmp.Or(a.LaneLimit, 8), replayable: a.Replayable,
 	}
+	o.containWaits(untyped)
 
 	o.mu.Lock()
 	defer o.mu.Unlock()
@@ -204,8 +205,11 @@ func (a *Action[T]) rules(clock retry.Clock) rules {
 	p.AttemptTimeout = cmp.Or(p.AttemptTimeout, 30*time.Second)
 	p.RetryAfter.Max = cmp.Or(p.RetryAfter.Max, p.Timeout)
 	p.Classifier = thenServerErrors(p.Classifier)
-	if p.Backoff == nil {
-		p.Backoff = retry.FullJitter{Base: time.Second, Cap: time.Hour}
+	if p.Backoff = withDefaults(p.Backoff); p.Backoff == nil {
+		p.Backoff = defaultCurve
+	}
+	if choose := p.BackoffFor; choose != nil {
+		p.BackoffFor = func(f retry.Failure) retry.Backoff { return withDefaults(choose(f)) }
 	}
 	if clock != nil {
 		p.Clock = clock
@@ -227,11 +231,4 @@ func (a *Action[T]) bind(r *row) (calls, error) {
 		lookup: func(ctx context.Context) (retry.Effect, Receipt, error) { return a.Lookup(ctx, op) },
 		settle: func(ctx context.Context, tx Tx, r Record) error { return a.OnSettle(ctx, tx, op, r) },
 	}, nil
-}
-
-func (a *action) random() float64 {
-	if a.policy.Rand != nil {
-		return a.policy.Rand()
-	}
-	return rand.Float64() //nolint:gosec // jitter needs no secrecy
 }

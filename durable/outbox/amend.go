@@ -1,6 +1,7 @@
 package outbox
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -21,14 +22,11 @@ var errUnchanged = errors.New("nothing to change")
 // If that leaves the hook to run and the action is known, it runs in the same
 // transaction. Should that fail, the change is made again without it.
 func (o *Outbox) amend(ctx context.Context, id retry.Key, e edit) (*change, error) {
-	var hooked *change
-	c, err := o.amendOnce(ctx, id, e, func(ctx context.Context, tx store.Session, c *change) (string, error) {
-		hooked = c
-		return "", o.runHook(ctx, tx, c)
-	})
-	if err != nil && hooked != nil { // the commit may be what failed, on a deferred constraint
-		failure := o.logHookFailure(ctx, hooked, err)
-		c, err = o.amendOnce(ctx, id, e, func(context.Context, store.Session, *change) (string, error) { return failure, nil })
+	var h hookCall
+	c, err := o.amendOnce(ctx, id, e, &h)
+	if err != nil && h.of != nil { // the commit may be what failed, on a deferred constraint
+		h.failure = o.logHookFailure(ctx, h.of, cmp.Or(h.err, err))
+		c, err = o.amendOnce(ctx, id, e, &h)
 	}
 	if err != nil {
 		return nil, err
@@ -37,11 +35,16 @@ func (o *Outbox) amend(ctx context.Context, id retry.Key, e edit) (*change, erro
 	return c, nil
 }
 
-// A settler stands for the hook. It returns the text of a failure to store, or
-// an error to roll the transaction back.
-type settler func(context.Context, store.Session, *change) (failure string, _ error)
+// A hookCall is what became of the hook during one amend.
+type hookCall struct {
+	of      *change // for which it was called, if it was
+	err     error   // its own
+	failure string  // to store, in place of calling it again
+}
 
-func (o *Outbox) amendOnce(ctx context.Context, id retry.Key, e edit, settle settler) (*change, error) {
+var errHookFailed = errors.New("the hook failed")
+
+func (o *Outbox) amendOnce(ctx context.Context, id retry.Key, e edit, h *hookCall) (*change, error) {
 	limit := o.patience() + o.longestHook()
 	txCtx, abandon := context.WithCancel(ctx)
 	defer abandon()
@@ -53,15 +56,23 @@ func (o *Outbox) amendOnce(ctx context.Context, id retry.Key, e edit, settle set
 		if err := e(ctx, tx, c, now); err != nil {
 			return nil, err
 		}
-		if c.Next == StepSettle && c.action != nil {
-			failure, err := settle(ctx, tx, c)
-			if err != nil {
-				abandon() // the hook may still be running, and a rollback would wait for it
-				return nil, err
-			}
-			c.apply(event{kind: hookEnded, now: now.store, result: result{text: failure}})
+		settles := c.Next == StepSettle && c.action != nil
+		if settles {
+			c.apply(event{kind: hookEnded, now: now.store, result: result{text: h.failure}})
 		}
-		return save(ctx, tx, []*change{c})
+		// The hook may use the outbox, and must find its own operation settled. The sequence
+		// moves on after it, so that it holds no lock that the application's Enqueue waits for.
+		saved, err := saveRows(ctx, tx, []*change{c})
+		if err != nil || len(saved) == 0 {
+			return nil, cmp.Or(err, ErrChanged)
+		}
+		if settles && h.failure == "" {
+			if h.of, h.err = c, o.runHook(ctx, tx, c); h.err != nil {
+				abandon() // the hook may still be running, and a rollback would wait for it
+				return nil, errHookFailed
+			}
+		}
+		return saved, saveConsequences(ctx, tx, saved)
 	})
 	if err != nil {
 		asking, cancel := context.WithTimeout(context.WithoutCancel(ctx), lastWrite)
@@ -69,9 +80,6 @@ func (o *Outbox) amendOnce(ctx context.Context, id retry.Key, e edit, settle set
 		if saved = o.confirm(asking, saved); len(saved) == 0 {
 			return nil, err
 		}
-	}
-	if len(saved) == 0 {
-		return nil, ErrChanged // by the hook, which wrote to its own operation's row
 	}
 	return saved[0], nil
 }

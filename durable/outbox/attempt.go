@@ -14,14 +14,14 @@ import (
 // attempt runs the step as one attempt of the core's, which judges its error and
 // the calls nested in it.
 func (o *Outbox) attempt(ctx, store context.Context, j *job) {
-	fns, err := j.action.bind(j.row)
+	fns, err := o.bind(ctx, j.action, j.row)
 	if err != nil {
 		j.withhold(retry.ClassPermanent, err)
 		return
 	}
 	var outcome Outcome
 	run := func(ctx context.Context) error {
-		return protect(func() (err error) {
+		return o.contain(ctx, string(j.Next), j.row, func() (err error) {
 			outcome, j.result.reference, err = j.call(ctx, fns)
 			return err
 		})

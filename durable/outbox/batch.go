@@ -26,17 +26,22 @@ type batch struct {
 func (b *batch) store(ctx context.Context) error {
 	db := b.tx.Outbox()
 	var fresh []*store.Operation
-	sequences := groupSet{}
+	sequences, workflows := groupSet{}, groupSet{}
 	for _, e := range b.entrants {
 		e.op.Seq, e.existing = 0, nil // from an earlier try
 		if e.overLimit == nil {
 			fresh = append(fresh, &e.op)
 			sequences.add(e.itsSequence())
+			workflows.add(e.itsWorkflow())
 		}
 	}
 	// The locks come first, so that operations are numbered in the order of their commits.
 	opened, err := db.LockSequences(ctx, sequences.list())
 	if err != nil {
+		return err
+	}
+	// A name is free once its last operation has gone, though no prune may have come to it yet.
+	if err := db.DropWorkflows(ctx, workflows.list()); err != nil {
 		return err
 	}
 	if len(fresh) > 0 {
@@ -61,7 +66,7 @@ func (b *batch) store(ctx context.Context) error {
 	return nil
 }
 
-// findRepeats reads the operations whose IDs were taken, and checks their payloads.
+// findRepeats reads the operations whose IDs were taken, and checks that they are repeated.
 func (b *batch) findRepeats(ctx context.Context) error {
 	var ids []string
 	for _, e := range b.entrants {
@@ -80,11 +85,17 @@ func (b *batch) findRepeats(ctx context.Context) error {
 	for _, r := range rows {
 		byID[r.id] = r
 	}
+	var now time.Time // read only if it is needed
 	for _, e := range b.entrants {
 		switch e.existing = byID[retry.Key(e.op.ID)]; {
 		case e.inserted():
 		case e.existing != nil:
-			if err := e.checkRepeatOf(e.existing.digest, e.existing.payload); err != nil {
+			if now.IsZero() && !e.terms.NotBefore.Equal(e.existing.Terms.NotBefore) {
+				if now, err = b.now(ctx, b.tx); err != nil {
+					return err
+				}
+			}
+			if err := e.checkRepeatOf(e.existing, now); err != nil {
 				return err
 			}
 		case e.overLimit != nil:
@@ -144,7 +155,7 @@ func (b *batch) joinSequences(ctx context.Context, opened []store.Group) error {
 	replaced := groupSet{}
 	for _, e := range slices.Backward(b.entrants) { // the last that supersedes does the work of all
 		now = later(now, e.op.Created)
-		if e.inserted() && e.supersede && !replaced[e.itsSequence()] {
+		if e.inserted() && e.terms.Supersede && !replaced[e.itsSequence()] {
 			replaced.add(e.itsSequence())
 			if err := b.supersede(ctx, b.tx, &e.op); err != nil {
 				return err

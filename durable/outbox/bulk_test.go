@@ -188,7 +188,7 @@ func TestDrop(t *testing.T) {
 		_, err := r.Drop(t.Context(), changeTo(r.enqueue("in-flight", "quiet", "accepted")))
 		require.ErrorIs(t, err, outbox.ErrNotAllowed)
 
-		dropped, err := r.Drop(t.Context(), changeTo(r.drive("in-flight")))
+		dropped, err := r.Drop(t.Context(), forceOn(r.drive("in-flight")))
 		require.NoError(t, err)
 		assert.Equal(t, "an attempt could still reach the receiver", dropped.History[1].Overruled)
 

@@ -115,6 +115,18 @@ func encode(v any) ([]byte, error) { return jsonv2.Marshal(v, jsontext.AllowInva
 //
 // It also stores what they mean for their workflows and sequences.
 func save(ctx context.Context, tx store.Session, changes []*change) ([]*change, error) {
+	changes, err := saveRows(ctx, tx, changes)
+	if err == nil {
+		err = saveConsequences(ctx, tx, changes)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return changes, nil
+}
+
+// saveRows is the half of save that writes only the operations' own rows.
+func saveRows(ctx context.Context, tx store.Session, changes []*change) ([]*change, error) {
 	if len(changes) == 0 {
 		return nil, nil
 	}
@@ -129,14 +141,17 @@ func save(ctx context.Context, tx store.Session, changes []*change) ([]*change, 
 	if err != nil {
 		return nil, err
 	}
-	changes = slices.DeleteFunc(changes, func(c *change) bool { return !saved[c.seq] })
-	if err := chargeWorkflows(ctx, tx, changes); err != nil {
-		return nil, err
+	return slices.DeleteFunc(changes, func(c *change) bool { return !saved[c.seq] }), nil
+}
+
+func saveConsequences(ctx context.Context, tx store.Session, saved []*change) error {
+	if len(saved) == 0 {
+		return nil
 	}
-	if err := startSuccessors(ctx, tx, changes); err != nil {
-		return nil, err
+	if err := chargeWorkflows(ctx, tx, saved); err != nil {
+		return err
 	}
-	return changes, nil
+	return startSuccessors(ctx, tx, saved)
 }
 
 // isStored reports whether c has been committed. It knows c by its ledger or,

@@ -21,6 +21,11 @@ func (m *machine) decide(policy retry.Policy, f retry.Failure) retry.Decision {
 	if m.Unsafe {
 		f.Unsafe = retry.ErrUncertain
 	}
+	// The attempt has weighed the writes that its error tells of, and knew which were its own.
+	if choose, whole := policy.BackoffFor, f; choose != nil {
+		policy.BackoffFor = func(retry.Failure) retry.Backoff { return choose(whole) }
+	}
+	f.Err = nil
 	policy.NoRetries = false // it is for the nested calls; an outbox outlasts an incident
 	return policy.Decide(m.op(), before, f, m.random)
 }

@@ -56,7 +56,7 @@
 // Accounts take turns. Action.Lane also bounds what one receiver gets at once, and
 // makes all of its operations wait when it asks for that. [Outbox.Pause] stops
 // some or all of an action. An [Item] can wait for a time, run in order with others,
-// replace them, or share a [Workflow]'s budget. [Outbox.Report] takes an outcome
+// replace them, or share a [Workflow]'s budget. [Queue.Report] takes an outcome
 // that comes by webhook. Waiting spends nothing, and Record.WaitsFor says why.
 //
 // Workers of the first release leave alone every operation that has a lane, a

@@ -14,8 +14,8 @@ import (
 // Account, action and key identify the operation. The same key with the same
 // payload returns the existing record, whatever its state; with another payload
 // it is [retry.ErrKeyConflict]. That error, like any for a bad argument, leaves
-// tx usable. The payload is encoded now, by encoding/json, and every attempt
-// gets what was encoded. Its JSON may nest up to 100 deep.
+// tx usable. The payload is encoded now, as by encoding/json, and every attempt gets
+// it back the same. One that would lose data, as in an unexported field, is refused.
 //
 // The record of a new operation says nothing yet of a pause or of its lane's load.
 func (q *Queue[T]) Enqueue(ctx context.Context, tx Tx, account string, key retry.Key, payload T) (Record, error) {
@@ -34,7 +34,7 @@ func (q *Queue[T]) Enqueue(ctx context.Context, tx Tx, account string, key retry
 //
 // It stores all or none. For a bad item or a key conflict, the error names the item's
 // index and key, and tx stays usable. An item that repeats an operation, stored or
-// earlier in the batch, gets that one's record, and its other fields are ignored.
+// earlier in the batch, gets that one's record; see [Item].
 //
 // Once it has begun, it goes on for up to five seconds after ctx ends, so as not to
 // leave half of a batch in tx. After an error of the database's, roll tx back.

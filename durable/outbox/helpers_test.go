@@ -173,6 +173,12 @@ func changeTo(r outbox.Record) outbox.Change {
 	return outbox.Change{Account: r.Account, ID: r.ID, Revision: r.Revision, By: "on-call", Why: "checked the receiver"}
 }
 
+func forceOn(r outbox.Record) outbox.Change {
+	change := changeTo(r)
+	change.Force = true
+	return change
+}
+
 // outcomes returns a history as "step:outcome".
 func outcomes(r outbox.Record) (lines []string) {
 	for _, e := range r.History {

@@ -12,14 +12,14 @@ import (
 	"github.com/retry/retry/durable/internal/store"
 )
 
-// runHook calls OnSettle in tx. It returns when the hook's time is up, even if
+// runHook calls OnSettle in tx, which has saved c. It returns when the hook's time is up, even if
 // the hook does not. After an error the caller must end tx without touching it.
 func (o *Outbox) runHook(ctx context.Context, tx store.Session, c *change) error {
 	stuck, timeout := &c.action.stuckHooks, c.action.policy.AttemptTimeout
 	if err := stuck.admit(c.id); err != nil {
 		return err
 	}
-	fns, err := c.action.bind(&c.row)
+	fns, err := o.bind(ctx, c.action, &c.row)
 	if err != nil {
 		return err
 	}
@@ -29,18 +29,15 @@ func (o *Outbox) runHook(ctx context.Context, tx store.Session, c *change) error
 	}
 	record := c.record()
 	shared.fill(&record, &c.row)
-	record.Next, record.NextAt, record.LastError = "", time.Time{}, c.LastError // as it will be
 
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	failure, returned := errors.New("it did not return"), make(chan struct{}) // which stands if the hook ends its goroutine
 	go func() {
 		defer close(returned)
-		failure = protect(func() (err error) {
-			ctx, end := o.trace(ctx, &c.row, StepSettle)
-			defer func() { end(err) }()
-			return fns.settle(ctx, tx.Native(), record)
-		})
+		ctx, end := o.trace(ctx, &c.row, StepSettle)
+		defer func() { end(failure) }()
+		failure = o.contain(ctx, string(StepSettle), &c.row, func() error { return fns.settle(ctx, tx.Native(), record) })
 	}()
 	select {
 	case <-returned:
@@ -53,9 +50,8 @@ func (o *Outbox) runHook(ctx context.Context, tx store.Session, c *change) error
 
 // logHookFailure logs why c's hook was rolled back, and returns that as it is stored.
 func (o *Outbox) logHookFailure(ctx context.Context, c *change, err error) string {
-	o.cfg.Logger.ErrorContext(ctx, "outbox: OnSettle failed, and will run again", c.attrs("error", describe(err))...)
-	o.logPanic(ctx, &c.row, err)
-	return describe(fmt.Errorf("OnSettle: %w", err))
+	o.cfg.Logger.ErrorContext(ctx, "outbox: OnSettle failed, and will run again", c.attrs("state", c.State, "failure", retry.Failure{Err: err})...)
+	return "OnSettle: " + describe(err)
 }
 
 // longestHook returns the most time that a registered hook may take.

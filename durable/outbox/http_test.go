@@ -2,6 +2,7 @@ package outbox_test
 
 import (
 	"context"
+	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"strings"
@@ -10,6 +11,7 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"github.com/retry/retry"
 	"github.com/retry/retry/durable/internal/storetest"
@@ -129,4 +131,57 @@ func TestASignInPageIsNoDelivery(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestNothingIsSentAgainAfterAFinalDoubt(t *testing.T) {
+	base := new(http.Transport)
+	defer base.CloseIdleConnections()
+	clients := map[string]*http.Client{
+		"transport": newClient(t, true), "guard": {Transport: &retryhttp.Guard{Base: base, AddKey: true}}, "plain": {Transport: base},
+	}
+	storetest.Both(t, func(t *testing.T, b storetest.Backend) {
+		for client, through := range clients {
+			for declared, a := range map[string]action{"keyed": {KeyRetention: time.Hour}, "idempotent": {Idempotent: true}, "once": {}} {
+				for _, code := range []int{401, 429, 503} {
+					var requests atomic.Int32
+					server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+						requests.Add(1)
+						w.Header().Set("Outcome-Uncertain", "final")
+						w.WriteHeader(code)
+					}))
+					a.Name = fmt.Sprint(client, " ", declared, " ", code)
+					a.Send = func(ctx context.Context, _ operation) (outbox.Receipt, error) {
+						return done, call(ctx, through, http.MethodPost, server.URL)
+					}
+					r := newRig(t, b, fakeTime(), a)
+					r.enqueue("k")
+					got := r.drive("k")
+					if got.State == outbox.Blocked {
+						_, err := r.Resume(t.Context(), changeTo(got))
+						require.NoError(t, err)
+						got = r.drive("k")
+					}
+					server.Close()
+					assert.Equal(t, outbox.Uncertain, got.State, a.Name)
+					assert.EqualValues(t, 1, requests.Load(), a.Name)
+				}
+			}
+		}
+	})
+}
+
+func TestAWriteInAWorkflowOfItsOwnDoesNotStopSend(t *testing.T) {
+	var requests atomic.Int32
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		if requests.Add(1) == 1 {
+			w.WriteHeader(http.StatusGatewayTimeout)
+		}
+	}))
+	defer server.Close()
+	tokens := newClient(t, false)
+	r := newRig(t, storetest.SQLite(t), fakeTime(), action{KeyRetention: time.Hour, Send: func(ctx context.Context, _ operation) (outbox.Receipt, error) {
+		return done, call(retry.NewWorkflow(ctx), tokens, http.MethodPost, server.URL)
+	}})
+	r.enqueue("k")
+	assert.Equal(t, []string{"send:unknown", "send:completed"}, outcomes(r.drive("k")))
 }

@@ -1,7 +1,7 @@
 package outbox
 
 import (
-	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -13,8 +13,12 @@ import (
 )
 
 // Item is one operation for [Queue.EnqueueMany]. Its first three fields are the
-// arguments of [Queue.Enqueue]. The others are optional, and are no part of its
-// identity or its digest. Its times must lie in the years 1971 to 9999.
+// arguments of [Queue.Enqueue]. The others are optional. Its times must lie in the
+// years 1971 to 9999.
+//
+// A repeat of a key changes nothing. So that no wish is ignored, it is
+// [retry.ErrKeyConflict] unless it has the first one's Payload, Sequence, Supersede and
+// Workflow.Name, and a NotBefore that agrees.
 type Item[T any] struct {
 	Account string
 	Key     retry.Key
@@ -22,6 +26,10 @@ type Item[T any] struct {
 
 	// NotBefore is the earliest that it is sent, by the database's clock. Its
 	// deadline starts only with its first attempt.
+	//
+	// A repeat may name the same time, the same delay from its own now, or anything
+	// between, give or take a minute; the first time stands. So derive a random delay from
+	// the key. To move the time, enqueue a new key that supersedes this one.
 	NotBefore time.Time
 
 	// Sequence, of up to 255 bytes, makes the operations of an account that share it
@@ -53,7 +61,7 @@ type entrant struct {
 	op        store.Operation
 	index     int
 	workflow  Workflow
-	supersede bool
+	terms     terms
 	overLimit error    // only an operation that is stored already may have such a payload
 	first     *entrant // an earlier one of the batch that it repeats
 
@@ -83,21 +91,6 @@ func (e *entrant) digest() (err error) {
 	return nil
 }
 
-// checkRepeatOf returns an error unless the entrant has the payload of an earlier
-// operation. That is nil if it was erased.
-func (e *entrant) checkRepeatOf(digest, payload []byte) error {
-	if err := e.digest(); err != nil {
-		return e.refuse(err)
-	}
-	// An earlier schema's digest rounds fractions, so there the payload has the last word.
-	same := bytes.Equal(e.op.Digest, digest) ||
-		canon.Matches(digest, e.op.Payload) && (payload == nil || canon.Matches(e.op.Digest, payload))
-	if !same {
-		return e.refuse(fmt.Errorf("%w: key %q has another payload", retry.ErrKeyConflict, e.op.Key))
-	}
-	return nil
-}
-
 // itemError says which item is at fault.
 type itemError struct {
 	index int
@@ -120,12 +113,12 @@ func (q *Queue[T]) entrants(ctx context.Context, items []Item[T]) ([]*entrant, e
 		entrants = make([]*entrant, len(items))
 		byID     = make(map[string]*entrant, len(items))
 		created  = q.outbox.orClock(time.Time{})
-		trace    = q.outbox.captureTrace(ctx)
+		trace    = q.outbox.captureTrace(ctx, q.action.name)
 		size     int
 	)
 	for i := range items {
 		e := &entrant{index: i, op: store.Operation{Key: string(items[i].Key), Created: created}}
-		if err := q.encode(&items[i], trace, e); err != nil {
+		if err := q.encode(ctx, &items[i], trace, e); err != nil {
 			return nil, e.refuse(err)
 		}
 		if size += len(e.op.Payload); size > maxBatchBytes && i > 0 {
@@ -139,14 +132,16 @@ func (q *Queue[T]) entrants(ctx context.Context, items []Item[T]) ([]*entrant, e
 		if err := e.first.digest(); err != nil {
 			return nil, e.first.refuse(err)
 		}
-		if err := e.checkRepeatOf(e.first.op.Digest, e.first.op.Payload); err != nil {
+		first := decodeRow(&e.first.op)
+		first.created = cmp.Or(created, time.Now())
+		if err := e.checkRepeatOf(first, first.created); err != nil {
 			return nil, err
 		}
 	}
 	return entrants, nil
 }
 
-func (q *Queue[T]) encode(item *Item[T], trace string, e *entrant) error {
+func (q *Queue[T]) encode(ctx context.Context, item *Item[T], trace string, e *entrant) error {
 	id, err := q.identify(item.Account, item.Key)
 	if err = errors.Join(err, item.validate()); err != nil {
 		return err
@@ -154,15 +149,16 @@ func (q *Queue[T]) encode(item *Item[T], trace string, e *entrant) error {
 	a, op := q.action, &e.op
 	op.Revision, op.State, op.Ledger = 1, string(Pending), firstLedger
 	op.Kind, op.ID, op.Account, op.Sequence, op.Workflow = a.kind(), string(id), item.Account, item.Sequence, item.Workflow.Name
-	e.workflow, e.supersede = item.Workflow, item.Supersede
-	if op.Payload, err = freeze(item.Payload, q.outbox.cfg.MaxPayload); err != nil {
+	e.workflow = item.Workflow
+	of := &row{action: a.name, id: id}
+	if op.Payload, err = q.freeze(ctx, of, item.Payload); err != nil {
 		return err
 	}
-	if op.Lane, err = q.laneOf(Operation[T]{ID: id, Account: item.Account, Key: item.Key, Payload: item.Payload}); err != nil {
+	if op.Lane, err = q.laneOf(ctx, of, Operation[T]{ID: id, Account: item.Account, Key: item.Key, Payload: item.Payload}); err != nil {
 		return err
 	}
 
-	t := terms{Replayable: a.replayable, Callback: a.callback}
+	t := terms{Replayable: a.replayable, Callback: a.callback, Supersede: item.Supersede}
 	if !item.NotBefore.IsZero() {
 		t.NotBefore = store.Stored(item.NotBefore)
 		op.Due = t.NotBefore
@@ -175,6 +171,7 @@ func (q *Queue[T]) encode(item *Item[T], trace string, e *entrant) error {
 	}
 	op.Hidden = t != terms{} || op.Sequence != "" || op.Workflow != "" // the first release would not honour these
 	t.Trace = trace                                                    // which is no reason to hide it
+	e.terms = t
 	if op.Terms, err = encodeOptional(t); err != nil {
 		return err
 	}
@@ -184,13 +181,13 @@ func (q *Queue[T]) encode(item *Item[T], trace string, e *entrant) error {
 	return e.digest()
 }
 
-func (q *Queue[T]) laneOf(op Operation[T]) (lane string, _ error) {
+func (q *Queue[T]) laneOf(ctx context.Context, of *row, op Operation[T]) (lane string, _ error) {
 	name := *q.lane
 	if name == nil {
 		return "", nil
 	}
-	if err := protect(func() error { lane = name(op); return nil }); err != nil {
-		return "", pkg.Invalid("Action.Lane: %v", err)
+	if err := q.outbox.contain(ctx, "Action.Lane", of, func() error { lane = name(op); return nil }); err != nil {
+		return "", pkg.Invalid("Action.Lane: %s", describe(err))
 	}
 	return lane, optionalName("the name from Action.Lane", lane)
 }

@@ -48,15 +48,12 @@ func (o *Outbox) perform(ctx, store context.Context, j *job) {
 		}
 	}()
 
-	// A Classifier can panic too, and so can a nil pointer returned as an error.
+	ctx, end := o.trace(ctx, j.row, j.Next)
+	defer func() { end(j.result.err) }()
+
+	// A Classifier can panic too, and so can the methods of an error.
 	// That loses what the core knew of the writes nested in Send.
-	if err := protect(func() error {
-		ctx, end := o.trace(ctx, j.row, j.Next)
-		defer func() { end(j.result.err) }()
-		o.attempt(ctx, store, j)
-		return nil
-	}); err != nil {
+	if err := o.contain(ctx, "Policy.Classifier, or an error's method", j.row, func() error { o.attempt(ctx, store, j); return nil }); err != nil {
 		j.result.err, j.result.text, j.result.unsafe = err, describe(err), j.Next == StepSend
 	}
-	o.logPanic(ctx, j.row, j.result.err)
 }

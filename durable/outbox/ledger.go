@@ -56,6 +56,7 @@ type terms struct {
 	NotBefore   time.Time `json:"not_before,omitzero"`
 	Replayable  bool      `json:"replayable,omitzero"`
 	Callback    bool      `json:"callback,omitzero"`
+	Supersede   bool      `json:"supersede,omitzero"`    // only to tell a repeat by
 	AwaitStrays bool      `json:"await_strays,omitzero"` // it is idempotent and in a sequence, so an attempt that arrives late could undo its successor
 	Trace       string    `json:"trace,omitzero"`
 	LaneLimit   int       `json:"lane_limit,omitzero"` // for a process that has not registered the action to show

@@ -2,13 +2,26 @@ package outbox
 
 import (
 	"context"
-	"errors"
+	"log/slog"
+	"os"
+	"strings"
+
+	"github.com/retry/retry"
+	"github.com/retry/retry/adapter"
+	"github.com/retry/retry/durable/internal/contain"
 )
+
+// What a receiver or an SDK wrote may hold anything, such as a customer's address. So
+// the log names the operation and the kind of its failure, and only the record has the text.
 
 // logChange logs what a person should know of a change that has committed.
 func (o *Outbox) logChange(ctx context.Context, c *change) {
 	if c.was.active() && c.State.NeedsPerson() {
-		o.cfg.Logger.WarnContext(ctx, "outbox: an operation needs a person", c.attrs("state", c.State, "reason", c.Reason, "error", c.LastError)...)
+		attrs := c.attrs("state", c.State, "reason", c.Reason)
+		if c.result.err != nil {
+			attrs = append(attrs, "failure", retry.Failure{Err: c.result.err, Verdict: c.result.verdict})
+		}
+		o.cfg.Logger.WarnContext(ctx, "outbox: an operation needs a person", attrs...)
 	}
 	if (c.was.State == Failed || c.was.State == Cancelled) && c.effect() != c.was.effect() {
 		o.cfg.Logger.ErrorContext(ctx, "outbox: a stale worker reports that an operation reached the receiver after all",
@@ -17,6 +30,9 @@ func (o *Outbox) logChange(ctx context.Context, c *change) {
 }
 
 func (r *row) attrs(more ...any) []any {
+	if r.id == "" {
+		return append([]any{"action", r.action}, more...)
+	}
 	return append([]any{"action", r.action, "id", string(r.id)}, more...)
 }
 
@@ -27,8 +43,33 @@ func (o *Outbox) logFailure(ctx context.Context, task string, err error) {
 	}
 }
 
-func (o *Outbox) logPanic(ctx context.Context, r *row, err error) {
-	if p, ok := errors.AsType[*panicError](err); ok {
-		o.cfg.Logger.ErrorContext(ctx, "outbox: an action panicked", r.attrs("error", describe(p), "stack", string(p.stack))...)
+// describe returns err's text as it is stored: short, and in the core's wording,
+// which is one line with its secrets masked.
+func describe(err error) (text string) {
+	const limit = 1024
+	if caught := contain.Run(func() { text = adapter.Describe(err) }); caught != nil {
+		text = "an error whose own methods panic with " + caught.Summary()
 	}
+	if len(text) > limit {
+		text = text[:limit] + "…"
+	}
+	return strings.ToValidUTF8(text, "")
+}
+
+// containedHandler is the application's log handler. A line at which that panics goes
+// to standard error. The outbox derives no logger from it.
+type containedHandler struct{ slog.Handler }
+
+func (h containedHandler) Enabled(ctx context.Context, level slog.Level) bool {
+	enabled := level >= slog.LevelInfo
+	_ = contain.Run(func() { enabled = h.Handler.Enabled(ctx, level) })
+	return enabled
+}
+
+func (h containedHandler) Handle(ctx context.Context, line slog.Record) (err error) {
+	if caught := contain.Run(func() { err = h.Handler.Handle(ctx, line.Clone()) }); caught != nil {
+		line.Add("logger_panic", caught.Summary())
+		return slog.NewTextHandler(os.Stderr, nil).Handle(ctx, line)
+	}
+	return err
 }

@@ -73,14 +73,13 @@ func TestEnqueueManyReturnsRecordsInOrder(t *testing.T) {
 		r.enqueue("old")
 		r.step("old")
 		odd := "a \"quoted\", {braced} \\ name é <&>"
-		records := r.add(item{Key: "a", Sequence: odd, Account: odd}, item{Key: "old", Payload: article{84, 12}, Sequence: "ignored"},
-			item{Key: "b", Payload: article{ID: 7}}, item{Key: "a", Account: odd})
+		records := r.add(item{Key: "a", Sequence: odd, Account: odd}, item{Key: "old", Payload: article{84, 12}},
+			item{Key: "b", Payload: article{ID: 7}}, item{Key: "a", Sequence: odd, Account: odd})
 		require.Len(t, records, 4)
 		assert.Equal(t, records[0], records[3])
 		assert.Equal(t, odd, records[0].Sequence)
 		assert.Empty(t, records[0].WaitsFor)
 		assert.Equal(t, outbox.Succeeded, records[1].State)
-		assert.Empty(t, records[1].Sequence)
 		assert.Equal(t, r.get("b"), records[2])
 		assert.Equal(t, 3, r.count("retry_outbox"))
 		assert.Equal(t, 1, r.count("retry_outbox_sequence"))
@@ -175,7 +174,7 @@ func TestAContextThatEndsLeavesNoHalfOfAChange(t *testing.T) {
 			id := r.add(first, second)[0].ID
 			tx, err = b.DB.BeginTx(t.Context(), nil)
 			require.NoError(t, err)
-			_, _ = r.Report(newFuse(t, looks), tx, outbox.AllAccounts(), id, done)
+			_, _ = r.queue.Report(newFuse(t, looks), tx, outbox.AllAccounts(), id, done)
 			_ = tx.Commit()
 
 			r.try(first.Key)

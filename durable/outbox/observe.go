@@ -18,7 +18,7 @@ func (o *Outbox) tellObservers(ctx context.Context, c *change) {
 		return
 	}
 	if c.was.active() || c.was.Notes.Unobserved && !c.Notes.Unobserved {
-		o.observeProgress(ctx, c)
+		o.survive(ctx, "an error's method", &c.row, func() { o.observeProgress(ctx, c) })
 	}
 	if c.hookFailed {
 		o.observe(ctx, &c.row, c.action, retry.Event{
@@ -120,9 +120,9 @@ func (o *Outbox) observe(ctx context.Context, r *row, a *action, e retry.Event, 
 	}
 	e.Name, e.Key, e.Elapsed = name+e.Name, r.id, now.Sub(r.created)
 	if a != nil && a.policy.Observe != nil {
-		a.policy.Observe(ctx, e)
+		o.survive(ctx, "Policy.Observe", r, func() { a.policy.Observe(ctx, e) })
 	}
 	if o.cfg.Observe != nil {
-		o.cfg.Observe(ctx, e)
+		o.survive(ctx, "Config.Observe", r, func() { o.cfg.Observe(ctx, e) })
 	}
 }

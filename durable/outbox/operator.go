@@ -21,7 +21,7 @@ type Change struct {
 	By       string    // up to 255 bytes
 	Why      string    // up to 4096 bytes
 
-	// Force lets Resolve and Drop overrule Record.Objection.
+	// Force lets Resolve and Drop overrule Record.Objection and Record.InFlightUntil.
 	Force bool
 }
 
@@ -31,8 +31,8 @@ type Change struct {
 // goes in its receipt. With [retry.EffectNone] it is sent again, with a new budget
 // and deadline, unless it was cancelled, in which case it is now Cancelled.
 //
-// EffectNone is [ErrNotAllowed] if the record has an [Record.Objection], unless
-// c.Force is set. It is up to the caller to mind [Record.InFlightUntil].
+// Unless c.Force is set, EffectNone is [ErrNotAllowed] if the record has an
+// [Record.Objection], and until [Record.InFlightUntil] has passed.
 func (o *Outbox) Resolve(ctx context.Context, c Change, effect retry.Effect, reference string) (Record, error) {
 	if err := pkg.Finding(effect); err != nil {
 		return Record{}, err
@@ -46,7 +46,7 @@ func (o *Outbox) Resolve(ctx context.Context, c Change, effect retry.Effect, ref
 }
 
 // Drop says of an Uncertain or Blocked operation that it did not happen, and is not
-// to be sent: it becomes Cancelled. It minds [Record.Objection] as [Outbox.Resolve] does.
+// to be sent: it becomes Cancelled. It needs c.Force where [Outbox.Resolve] does.
 func (o *Outbox) Drop(ctx context.Context, c Change) (Record, error) {
 	return o.command(ctx, c, order{step: StepDrop})
 }
@@ -173,15 +173,22 @@ func (what order) carryOut(ctx context.Context, tx store.Session, c *change, now
 	case what.step == StepErase:
 		c.payload, err = nil, tx.Outbox().Erase(ctx, c.seq, withoutErrors)
 	case what.deniesEffect():
-		r := c.record()
-		if what.overruled = r.Objection(); what.overruled == "" && r.InFlightUntil.After(now) {
-			what.overruled = "an attempt could still reach the receiver"
+		if what.overruled = objection(c.record(), now); what.overruled != "" && !what.force {
+			err = fmt.Errorf("%w: %s; if you are sure that it did not happen, set Change.Force", ErrNotAllowed, what.overruled)
 		}
 	}
 	if err == nil {
 		c.apply(event{kind: ordered, now: now, order: what})
 	}
 	return err
+}
+
+// objection returns, as a clause, what speaks against saying now that r did not happen, or "".
+func objection(r Record, now time.Time) string {
+	if r.Objection() == "" && r.InFlightUntil.After(now) {
+		return "an attempt could still reach the receiver"
+	}
+	return r.Objection()
 }
 
 // deniesEffect reports whether the order says that the operation did not happen.
@@ -204,8 +211,6 @@ func (what order) refusal(op *change) error {
 		return fmt.Errorf("%w: cannot %s it until it is settled", ErrNotAllowed, what.step)
 	case !r.Allows(what.step):
 		return fmt.Errorf("%w: cannot %s an operation that is %s", ErrNotAllowed, what.step, r.State)
-	case what.deniesEffect() && !what.force && r.Objection() != "":
-		return fmt.Errorf("%w: %s; if you are sure that it did not happen, set Change.Force", ErrNotAllowed, r.Objection())
 	}
 	return nil
 }

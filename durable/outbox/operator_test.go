@@ -150,13 +150,25 @@ func TestTheReceiversWordIsOverruledOnlyByForce(t *testing.T) {
 	})
 }
 
-func TestAnAttemptThatMerelyMayStillArriveNeedsNoForce(t *testing.T) {
-	r := newRig(t, storetest.SQLite(t), fakeTime(), action{Send: newSender(errLost).send})
-	r.enqueue("k")
-	uncertain := r.drive("k")
-	require.True(t, uncertain.InFlightUntil.After(r.clock.Now()))
-	_, err := r.Resolve(t.Context(), changeTo(uncertain), retry.EffectNone, "")
-	assert.NoError(t, err)
+func TestAnAttemptThatMayStillArriveIsOverruledOnlyByForce(t *testing.T) {
+	storetest.Both(t, func(t *testing.T, b storetest.Backend) {
+		s := newSender(errLost)
+		r := newRig(t, b, fakeTime(), action{Send: s.send})
+		r.enqueue("waited", "forced")
+		waited, forced := r.drive("waited"), r.drive("forced")
+		_, err := r.Resolve(t.Context(), changeTo(waited), retry.EffectNone, "")
+		assert.ErrorIs(t, err, outbox.ErrNotAllowed)
+		_, err = r.Drop(t.Context(), changeTo(waited))
+		assert.ErrorContains(t, err, "could still reach the receiver")
+		assert.Equal(t, waited, r.try("waited"))
+		assert.Equal(t, 2, s.calls())
+
+		_, err = r.Resolve(t.Context(), forceOn(forced), retry.EffectNone, "")
+		assert.NoError(t, err)
+		r.clock.Advance(waited.InFlightUntil.Sub(r.clock.Now()))
+		_, err = r.Resolve(t.Context(), changeTo(waited), retry.EffectNone, "")
+		assert.NoError(t, err)
+	})
 }
 
 func TestCancellingARunningSend(t *testing.T) {

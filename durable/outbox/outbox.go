@@ -24,7 +24,7 @@ var (
 	// ErrChanged refuses an operator's change to a record that has moved on since it was read.
 	ErrChanged = errors.New("outbox: the record changed meanwhile")
 
-	// ErrNotAllowed refuses an operator's change that the record's state does not take.
+	// ErrNotAllowed refuses an operator's change, or a report, that the record's state does not take.
 	ErrNotAllowed = errors.New("outbox: not allowed")
 )
 
@@ -68,7 +68,8 @@ type Config struct {
 	Clock retry.Clock
 
 	// Logger hears of database failures, failing hooks, panics, and operations
-	// that need a person. Nil is slog.Default.
+	// that need a person. It gets an operation's ID and a failure's class and status,
+	// and no text of a receiver's: that is in the record, masked. Nil is slog.Default.
 	Logger *slog.Logger
 
 	// Observe receives the events of whole operations, once they are stored: an
@@ -119,7 +120,7 @@ func New(s Store, cfg Config) (*Outbox, error) {
 	cfg.PollInterval = cmp.Or(cfg.PollInterval, 100*time.Millisecond)
 	cfg.Grace = cmp.Or(cfg.Grace, 10*time.Second)
 	cfg.MaxPayload = cmp.Or(cfg.MaxPayload, 1<<20)
-	cfg.Logger = cmp.Or(cfg.Logger, slog.Default())
+	cfg.Logger = slog.New(containedHandler{cmp.Or(cfg.Logger, slog.Default()).Handler()})
 	return &Outbox{db: db, cfg: cfg, enqueued: newSignal()}, nil
 }
 

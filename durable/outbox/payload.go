@@ -1,6 +1,7 @@
 package outbox
 
 import (
+	"context"
 	"crypto/sha256"
 	"encoding"
 	"encoding/json"
@@ -38,12 +39,15 @@ func allHidden(t reflect.Type) bool {
 	return !slices.ContainsFunc(reflect.VisibleFields(t), reflect.StructField.IsExported)
 }
 
+const payloadMethod = "a payload's method"
+
 // freeze encodes a payload that a worker will get back the same.
-func freeze[T any](payload T, limit int) (text []byte, err error) {
-	err = protect(func() (err error) {
+func (q *Queue[T]) freeze(ctx context.Context, of *row, payload T) (text []byte, _ error) {
+	err := q.outbox.contain(ctx, payloadMethod, of, func() (err error) {
 		text, err = canon.Encode(payload)
 		return err
 	})
+	limit := q.outbox.cfg.MaxPayload
 	switch {
 	case err != nil:
 		return nil, refusedPayload(err)
@@ -57,12 +61,21 @@ func refusedPayload(err error) error {
 	return fmt.Errorf("%w: %w", pkg.Invalid("the payload is refused"), err)
 }
 
+// bind gives an action's functions the stored payload of an operation.
+func (o *Outbox) bind(ctx context.Context, a *action, r *row) (fns calls, _ error) {
+	err := o.contain(ctx, payloadMethod, r, func() (err error) {
+		fns, err = a.bind(r)
+		return err
+	})
+	return fns, err
+}
+
 // thaw decodes a stored payload, if it is still what was stored.
 func thaw[T any](text, digest []byte, into *T) error {
 	if !canon.Matches(digest, text) {
 		return errors.New("the stored payload does not match its digest")
 	}
-	if err := protect(func() error { return canon.Decode(text, into) }); err != nil {
+	if err := canon.Decode(text, into); err != nil {
 		return fmt.Errorf("the stored payload no longer decodes: %w", err)
 	}
 	return nil

@@ -197,3 +197,40 @@ func TestAnActionMayNotHaveABreaker(t *testing.T) {
 		assert.ErrorContains(t, err, "Action.Policy.Breaker is set; set it on the calls inside Send")
 	})
 }
+
+func TestEachZeroFieldOfACurveTakesTheOutboxsDefault(t *testing.T) {
+	configured := func(text string) retry.Policy {
+		var c retry.Config
+		require.NoError(t, c.UnmarshalText([]byte(text)))
+		p, err := c.Apply(retry.Policy{})
+		require.NoError(t, err)
+		return p
+	}
+	cases := map[string]struct {
+		policy      retry.Policy
+		first, last time.Duration
+	}{
+		"jitter=full": {configured("jitter=full"), time.Second, time.Hour},
+		"jitter=none": {configured("jitter=none"), time.Second, time.Hour},
+		"factor":      {configured("factor=3"), time.Second, time.Hour},
+		"base":        {configured("base=2s"), 2 * time.Second, time.Hour},
+		"cap":         {configured("cap=1m"), time.Second, time.Minute},
+		"equal":       {retry.Policy{Backoff: retry.EqualJitter{}}, time.Second, time.Hour},
+		"pointer":     {retry.Policy{Backoff: &retry.Exponential{}}, time.Second, time.Hour},
+		"long base":   {retry.Policy{Backoff: retry.Exponential{Base: 2 * time.Hour}}, 2 * time.Hour, 2 * time.Hour},
+		"constant":    {retry.Policy{Backoff: retry.Constant(0)}, 0, 0},
+		"BackoffFor":  {retry.Policy{BackoffFor: func(retry.Failure) retry.Backoff { return retry.FullJitter{} }}, time.Second, time.Hour},
+	}
+	storetest.Both(t, func(t *testing.T, b storetest.Backend) {
+		for name, c := range cases {
+			c.policy.Rand, c.policy.Timeout = func() float64 { return 1 }, 100*time.Hour
+			r := newRig(t, b, fakeTime(), action{Name: name, Policy: c.policy, Send: newSender(errNotSent).send})
+			r.enqueue("k")
+			var waits []time.Duration
+			for range 13 {
+				waits = append(waits, r.step("k").NextAt.Sub(r.clock.Now()).Round(time.Millisecond))
+			}
+			assert.Equal(t, []time.Duration{c.first, c.last}, []time.Duration{waits[0], waits[12]}, name)
+		}
+	})
+}

@@ -37,7 +37,24 @@ func (o *Outbox) pruneRegularly(ctx context.Context) {
 }
 
 func (o *Outbox) prune(ctx context.Context, age time.Duration, ours func(*row) bool, progress func(int)) (int, error) {
-	return upkeep.Prune(ctx, pkg, o.db, age, progress, o.pruneState(Succeeded, ours), o.pruneState(Failed, ours), o.pruneState(Cancelled, ours))
+	return upkeep.Prune(ctx, pkg, o.db, age, progress,
+		o.pruneState(Succeeded, ours), o.pruneState(Failed, ours), o.pruneState(Cancelled, ours), o.pruneWorkflows())
+}
+
+// pruneWorkflows walks through the workflows that have no operation. The transaction that
+// deletes one's last cannot tell: another may be deleting, or adding, one that it cannot see.
+func (o *Outbox) pruneWorkflows() upkeep.Batch {
+	var after store.Group
+	return func(ctx context.Context, _ time.Duration) (_ int, more bool, _ error) {
+		empty, err := o.db.Outbox().EmptyWorkflows(ctx, after, upkeep.PruneBatch)
+		if err != nil || len(empty) == 0 {
+			return 0, false, err
+		}
+		after = empty[len(empty)-1]
+		return 0, len(empty) == upkeep.PruneBatch, o.transact(ctx, func(ctx context.Context, tx store.Session, _ time.Time) error {
+			return tx.Outbox().DropWorkflows(ctx, empty)
+		})
+	}
 }
 
 // pruneState walks through one state, oldest first.
@@ -66,13 +83,12 @@ func (o *Outbox) pruneState(state State, ours func(*row) bool) upkeep.Batch {
 
 func (r *row) holdsLaneAt(t time.Time) bool { return r.HoldsUntil.After(t) }
 
-// remove deletes rows, which are locked and in order, and the workflows that they leave
-// empty. The failed operations before them in their sequences keep the fact that they ran.
+// remove deletes rows, which are locked and in order. The failed operations before
+// them in their sequences keep the fact that they ran.
 func remove(ctx context.Context, tx store.Session, rows []*row) error {
-	seqs, lastDone, workflows := make([]int64, len(rows)), map[store.Group]int64{}, groupSet{}
+	seqs, lastDone := make([]int64, len(rows)), map[store.Group]int64{}
 	for i, r := range rows {
 		seqs[i] = r.seq
-		workflows.add(r.itsWorkflow())
 		if r.Place == store.Done {
 			lastDone[r.itsSequence()] = r.seq
 		}
@@ -80,8 +96,5 @@ func remove(ctx context.Context, tx store.Session, rows []*row) error {
 	if err := tx.Outbox().Delete(ctx, seqs); err != nil {
 		return err
 	}
-	if err := tx.Outbox().Overtake(ctx, lastDone); err != nil {
-		return err
-	}
-	return tx.Outbox().DropWorkflows(ctx, workflows.list())
+	return tx.Outbox().Overtake(ctx, lastDone)
 }

@@ -50,7 +50,7 @@ func (q *Queue[T]) Wait(ctx context.Context, account string, key retry.Key) (Rec
 // Step takes the operation's next step if it is due, in place of [Outbox.Run],
 // so that another system can do the scheduling. Call it again at the record's
 // NextAt, until Next is empty. Calling it early, twice or beside Run is safe.
-// It minds all that Run does: see Record.WaitsFor. Call it too after [Outbox.Report]
+// It minds all that Run does: see Record.WaitsFor. Call it too after [Queue.Report]
 // or an operator's change, which may bring the next step, such as OnSettle, forward.
 //
 // The step's own failure is in the record. An error means that the step could

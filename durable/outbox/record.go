@@ -50,7 +50,7 @@ const (
 	StepErase   Step = "erase"
 	StepDrop    Step = "drop"
 
-	StepReport    Step = "report"    // the receiver's word came by Outbox.Report
+	StepReport    Step = "report"    // the receiver's word came by Queue.Report
 	StepSupersede Step = "supersede" // a later operation replaced it; Entry.Reference is that one's ID
 )
 

@@ -8,10 +8,11 @@ import (
 )
 
 // Report stores in tx the receiver's own word on the operation with this ID, such as
-// a webhook brings. Outside the scope it is [ErrNotFound], so take the scope from the
-// authenticated caller. That error, like any for a bad argument, leaves tx usable.
-// The reference may be up to 4096 bytes long. The action need not be registered here,
-// nor be Callback.
+// a webhook brings. The reference may be up to 4096 bytes long. The action need not be Callback.
+//
+// An operation of another action, or outside the scope, is [ErrNotFound], so take the
+// scope from the authenticated caller. One that was never sent is [ErrNotAllowed]. Those
+// errors, like any for a bad argument, leave tx usable.
 //
 // Completed makes the operation Succeeded, and Declined makes it Failed, also if it was
 // Uncertain or Blocked; after InProgress it is Accepted. In no case is it sent again.
@@ -23,7 +24,8 @@ import (
 // Record.Contradicted and, if it says that something happened, Record.Effect.
 //
 // The operation stays locked until tx ends, and a worker may wait for it, so keep tx short.
-func (o *Outbox) Report(ctx context.Context, tx Tx, scope Scope, id retry.Key, r Receipt) (Record, error) {
+func (q *Queue[T]) Report(ctx context.Context, tx Tx, scope Scope, id retry.Key, r Receipt) (Record, error) {
+	o := q.outbox
 	if r.Progress > Declined {
 		return Record{}, pkg.Invalid("the receipt has the invalid Progress %d", r.Progress)
 	}
@@ -44,7 +46,7 @@ func (o *Outbox) Report(ctx context.Context, tx Tx, scope Scope, id retry.Key, r
 	}
 	// Look first, so that a stranger's report locks nothing.
 	stored, err := oneRow(session.Outbox().Get(ctx, string(id)))
-	if err == nil && !scope.Includes(stored.account) {
+	if err == nil && (stored.action != q.action.name || !scope.Includes(stored.account)) {
 		err = ErrNotFound
 	}
 	if err != nil {
@@ -54,6 +56,9 @@ func (o *Outbox) Report(ctx context.Context, tx Tx, scope Scope, id retry.Key, r
 	c, now, err := o.lockIn(ctx, session, id)
 	if err != nil {
 		return Record{}, err
+	}
+	if c.neverSent() {
+		return Record{}, fmt.Errorf("%w: cannot report on an operation that was never sent", ErrNotAllowed)
 	}
 	if !c.isNews(r) {
 		c.revision-- // as it is stored

@@ -20,7 +20,7 @@ func (r *rig) report(key retry.Key, receipt outbox.Receipt) (record outbox.Recor
 	id := r.get(key).ID
 	inTx(r.t, r.Backend, func(tx outbox.Tx) {
 		var err error
-		record, err = r.Report(r.t.Context(), tx, outbox.Accounts("acme"), id, receipt)
+		record, err = r.queue.Report(r.t.Context(), tx, outbox.Accounts("acme"), id, receipt)
 		require.NoError(r.t, err)
 	})
 	return record
@@ -139,7 +139,7 @@ func TestAReportCountsOnlyOnceItsTransactionCommits(t *testing.T) {
 			{outbox.AllAccounts(), before.ID, outbox.Receipt{Reference: strings.Repeat("x", 4097)}, retry.ErrInvalid},
 			{outbox.AllAccounts(), retry.Key(strings.ToUpper(string(before.ID))), done, nil},
 		} {
-			_, err := r.Report(t.Context(), tx, c.scope, c.id, c.receipt)
+			_, err := r.queue.Report(t.Context(), tx, c.scope, c.id, c.receipt)
 			require.ErrorIs(t, err, c.want)
 		}
 		require.NoError(t, tx.Rollback())
@@ -151,5 +151,39 @@ func TestAReportCountsOnlyOnceItsTransactionCommits(t *testing.T) {
 		assert.True(t, r.wait("k").Settled())
 		stop()
 		assert.Equal(t, []int32{1, 1}, []int32{hooks.Load(), successes.Load()})
+	})
+}
+
+func TestAReportReachesOnlyWhatItsActionSent(t *testing.T) {
+	storetest.Both(t, func(t *testing.T, b storetest.Backend) {
+		cfg := fakeTime()
+		ship := newRig(t, b, cfg, action{Name: "ship", Callback: true, Send: newSender(working).send})
+		charge := newRig(t, b, cfg, action{Name: "charge", Send: newSender(errLost).send})
+		newer := newRig(t, b, cfg, action{Name: "ship", Version: 2})
+		ship.enqueue("sent", "unsent", "cancelled")
+		charge.enqueue("sent", "unsent")
+		ship.try("sent")
+		charge.try("sent")
+		_, err := ship.Cancel(t.Context(), changeTo(ship.get("cancelled")))
+		require.NoError(t, err)
+
+		for _, c := range []struct {
+			of   *rig
+			key  retry.Key
+			want error
+		}{
+			{charge, "sent", outbox.ErrNotFound}, {charge, "unsent", outbox.ErrNotFound},
+			{ship, "unsent", outbox.ErrNotAllowed}, {ship, "cancelled", outbox.ErrNotAllowed},
+		} {
+			before := c.of.get(c.key)
+			inTx(t, b, func(tx outbox.Tx) {
+				for _, receipt := range []outbox.Receipt{working, declined, done} {
+					_, err := ship.queue.Report(t.Context(), tx, outbox.Accounts("acme"), before.ID, receipt)
+					assert.ErrorIs(t, err, c.want, "%s %s", before.Action, c.key)
+				}
+			})
+			assert.Equal(t, before, c.of.get(c.key))
+		}
+		assert.Equal(t, outbox.Succeeded, newer.report("sent", done).State, "any version's queue will do")
 	})
 }

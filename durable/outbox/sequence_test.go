@@ -267,3 +267,52 @@ func TestErase(t *testing.T) {
 		require.ErrorContains(t, err, "erased already")
 	})
 }
+
+func TestAHookMaySupersedeInItsOwnSequence(t *testing.T) {
+	cancel := func(key retry.Key) func(*rig) {
+		return func(r *rig) {
+			_, err := r.Cancel(r.t.Context(), changeTo(r.get(key)))
+			require.NoError(r.t, err)
+		}
+	}
+	cases := map[string]struct {
+		end    func(*rig)
+		hooked retry.Key
+		state  outbox.State
+		sent   []retry.Key
+	}{
+		"sent":             {func(r *rig) { r.try("1") }, "1", outbox.Succeeded, []retry.Key{"1", "next"}},
+		"first, cancelled": {cancel("1"), "1", outbox.Cancelled, []retry.Key{"next"}},
+		"later, cancelled": {cancel("2"), "2", outbox.Cancelled, []retry.Key{"next"}},
+		"out of time":      {func(r *rig) { r.clock.Advance(2 * time.Hour); r.try("1") }, "1", outbox.Failed, []retry.Key{"next"}},
+	}
+	storetest.Each(t, func(t *testing.T, b storetest.Backend) {
+		for name, c := range cases {
+			t.Run(name, func(t *testing.T) {
+				var (
+					r     *rig
+					hooks []outbox.State
+				)
+				s := newSender()
+				r = newRig(t, b, fakeTime(), action{Name: name, Send: s.send, OnSettle: func(ctx context.Context, tx outbox.Tx, op operation, record outbox.Record) error {
+					if op.Key != c.hooked {
+						return nil
+					}
+					hooks = append(hooks, record.State)
+					_, err := r.queue.EnqueueMany(ctx, tx, item{Account: "acme", Key: "next", Sequence: name, Supersede: true})
+					return err
+				}})
+				hour := outbox.Workflow{Name: name, Deadline: r.clock.Now().Add(time.Hour)}
+				r.add(item{Key: "1", Sequence: name, Workflow: hour}, item{Key: "2", Sequence: name})
+				c.end(r)
+				for _, key := range []retry.Key{"1", "2", "next"} {
+					assert.True(t, r.try(key).Settled(), key)
+				}
+				assert.Equal(t, []outbox.State{c.state}, hooks)
+				assert.Equal(t, c.state, r.get(c.hooked).State)
+				assert.Equal(t, c.sent, s.keys())
+			})
+		}
+		assert.Zero(t, newRig(t, b, fakeTime(), action{}).count("retry_outbox_sequence"))
+	})
+}

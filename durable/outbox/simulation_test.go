@@ -127,7 +127,7 @@ func (s *simulation) reportOne() {
 func (s *simulation) reportOn(in *intent, receipt outbox.Receipt) {
 	s.to.acknowledge(in)
 	inTx(s.t, s.Backend, func(tx outbox.Tx) {
-		_, err := s.Report(s.t.Context(), tx, outbox.Accounts(in.Account), in.id(), receipt)
+		_, err := s.queues[in.action].Report(s.t.Context(), tx, outbox.Accounts(in.Account), in.id(), receipt)
 		require.NoError(s.t, err)
 	})
 }
@@ -151,7 +151,7 @@ func (s *simulation) resolveOne() {
 		if s.to.took(record.ID) {
 			effect = retry.EffectApplied
 		}
-		_, err := s.Resolve(s.t.Context(), changeTo(record), effect, "")
+		_, err := s.Resolve(s.t.Context(), forceOn(record), effect, "")
 		require.NoError(s.t, err)
 	}
 }

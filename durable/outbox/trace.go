@@ -17,19 +17,24 @@ type Tracer interface {
 	Start(ctx context.Context, captured, action, step string) (_ context.Context, end func(error))
 }
 
-func (o *Outbox) captureTrace(ctx context.Context) string {
+func (o *Outbox) captureTrace(ctx context.Context, action string) (captured string) {
 	if o.cfg.Tracer == nil {
 		return ""
 	}
-	if captured := o.cfg.Tracer.Capture(ctx); pkg.Note("", captured) == nil {
-		return captured
+	o.survive(ctx, "Tracer.Capture", &row{action: action}, func() { captured = o.cfg.Tracer.Capture(ctx) })
+	if pkg.Note("", captured) != nil {
+		return ""
 	}
-	return ""
+	return captured
 }
 
-func (o *Outbox) trace(ctx context.Context, r *row, step Step) (_ context.Context, end func(error)) {
-	if o.cfg.Tracer == nil {
+func (o *Outbox) trace(ctx context.Context, r *row, step Step) (traced context.Context, end func(error)) {
+	if o.cfg.Tracer != nil {
+		o.survive(ctx, "Tracer.Start", r, func() { traced, end = o.cfg.Tracer.Start(ctx, r.Terms.Trace, r.action, string(step)) })
+	}
+	if traced == nil {
 		return ctx, func(error) {}
 	}
-	return o.cfg.Tracer.Start(ctx, r.Terms.Trace, r.action, string(step))
+	finish := end
+	return traced, func(err error) { o.survive(ctx, "Tracer.Start.end", r, func() { finish(err) }) }
 }

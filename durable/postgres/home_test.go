@@ -89,7 +89,7 @@ func TestAStoreTakesOnlyItsOwnDatabasesTransactions(t *testing.T) {
 			}
 			_, err := e.EnqueueMany(ctx, tx, outbox.Item[string]{Account: "acme", Key: "a"}, outbox.Item[string]{Account: "acme", Key: "b"})
 			assert.ErrorIs(t, err, retry.ErrInvalid)
-			_, err = e.box.Report(ctx, tx, outbox.Accounts("acme"), old.ID, outbox.Receipt{})
+			_, err = e.Report(ctx, tx, outbox.Accounts("acme"), old.ID, outbox.Receipt{})
 			assert.ErrorIs(t, err, retry.ErrInvalid)
 		}
 		require.NoError(t, pgx.BeginFunc(ctx, pgxPool(t, copySource), func(tx pgx.Tx) error { refused(tx); return nil }))

@@ -32,7 +32,7 @@ func TestAStoreTakesOnlyItsOwnFilesTransactions(t *testing.T) {
 		assert.ErrorIs(t, err, retry.ErrInvalid)
 		assert.ErrorContains(t, err, "copy.db")
 	}
-	_, err = a.box.Report(ctx, tx, outbox.Accounts("acme"), old.ID, outbox.Receipt{})
+	_, err = a.queue.Report(ctx, tx, outbox.Accounts("acme"), old.ID, outbox.Receipt{})
 	assert.ErrorIs(t, err, retry.ErrInvalid)
 	require.NoError(t, tx.Commit())
 	other := shop{Backend: copied, t: t}

@@ -99,11 +99,11 @@ func (s *shop) onNotice(w http.ResponseWriter, r *http.Request) {
 		receipt.Progress = outbox.Declined
 	}
 	err := s.transact(r.Context(), func(tx *sql.Tx) error {
-		_, err := s.box.Report(r.Context(), tx, outbox.Accounts(account), n.Key, receipt)
+		_, err := s.shipments.Report(r.Context(), tx, outbox.Accounts(account), n.Key, receipt)
 		return err
 	})
 	switch {
-	case errors.Is(err, outbox.ErrNotFound):
+	case errors.Is(err, outbox.ErrNotFound), errors.Is(err, outbox.ErrNotAllowed): // no shipment that the carrier was given
 		w.WriteHeader(http.StatusNotFound)
 	case err != nil:
 		w.WriteHeader(http.StatusServiceUnavailable)

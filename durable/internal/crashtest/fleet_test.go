@@ -141,7 +141,7 @@ func killAFleet(t *testing.T, b storetest.Backend) {
 	t.Cleanup(server.Close)
 	p := plan{Fleet: true, Source: b.Source, URL: server.URL, Lease: 5 * time.Second}
 	box, queues := p.openFleet(t, b.Store)
-	r.box = box
+	r.queues = queues
 
 	pause := outbox.Pause{Action: notify, Accounts: outbox.Accounts(pausedTenant), By: "on-call", Why: "a test"}
 	require.NoError(t, box.Pause(ctx, pause))

@@ -33,7 +33,7 @@ var killPoints = []killPoint{
 type referee struct {
 	t       *testing.T
 	db      *sql.DB
-	box     *outbox.Outbox
+	queues  map[string]*outbox.Queue[task]
 	allBusy chan struct{} // no request is answered until each of the first workers has sent one
 
 	mu       sync.Mutex
@@ -176,7 +176,7 @@ func (r *referee) report(k task) {
 		if !assert.NoError(r.t, err) {
 			return
 		}
-		_, err = r.box.Report(r.t.Context(), tx, outbox.Accounts(k.Tenant), k.id(), receipt)
+		_, err = r.queues[k.Action].Report(r.t.Context(), tx, outbox.Accounts(k.Tenant), k.id(), receipt)
 		assert.NoError(r.t, err)
 		assert.NoError(r.t, tx.Commit())
 	}

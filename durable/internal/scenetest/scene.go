@@ -86,6 +86,9 @@ func (s *Scene) Ago(d time.Duration) { s.Clock.Advance(time.Now().Add(-d).Sub(s.
 // Item is an operation for Deliver, which sets its payload.
 type Item = outbox.Item[Post]
 
+// Queue returns the workers' queue of an action.
+func (s *Scene) Queue(action string) *outbox.Queue[Post] { return s.queues[action] }
+
 // Add enqueues an operation of "publish", and makes one attempt for each reply.
 func (s *Scene) Add(account string, key retry.Key, replies ...error) outbox.Record {
 	s.t.Helper()

@@ -53,15 +53,29 @@ func (o Outbox) Spend(ctx context.Context, attempts map[store.Group]int) (bool, 
 	return n == int64(len(attempts)), err
 }
 
-// DropWorkflows implements store.Workflows.
+// hasNoOperation is the condition that a workflow is empty. With a scalar subquery, a
+// planner cannot choose to read all operations.
+func hasNoOperation(account, name string) string {
+	return "(SELECT 1 FROM " + statusTable + " op WHERE op.workflow = " + name + " AND op.account = " + account + " AND op.workflow <> '' LIMIT 1) IS NULL"
+}
+
+// EmptyWorkflows implements store.Workflows.
+func (o Outbox) EmptyWorkflows(ctx context.Context, after store.Group, limit int) ([]store.Group, error) {
+	return collect(ctx, o.Conn, scanGroup, "SELECT account, name FROM {schema}.retry_outbox_workflow s WHERE (account, name) > ($1, $2) AND "+
+		hasNoOperation("s.account", "s.name")+" ORDER BY account, name LIMIT $3", after.Within, after.Name, limit)
+}
+
+// DropWorkflows implements store.Workflows. It looks again once it has the locks, so
+// that it sees all that their last holders committed.
 func (o Outbox) DropWorkflows(ctx context.Context, names []store.Group) error {
 	if len(names) == 0 {
 		return nil
 	}
-	locked, err := collect(ctx, o.Conn, scanGroup, "SELECT s.account, s.name"+o.fromWorkflows()+o.LockFree, Groups(names))
-	if err != nil {
+	locked, err := collect(ctx, o.Conn, scanGroup,
+		"SELECT s.account, s.name"+o.fromWorkflows()+" AND "+hasNoOperation("s.account", "s.name")+o.LockFree, Groups(names))
+	if err != nil || len(locked) == 0 {
 		return err
 	}
 	return o.Do(ctx, "DELETE FROM {schema}.retry_outbox_workflow WHERE (account, name) IN (SELECT a, b FROM "+o.Table()+
-		" WHERE NOT EXISTS (SELECT 1 FROM "+statusTable+" WHERE account = t.a AND workflow = t.b AND workflow <> ''))", Groups(locked))
+		" WHERE "+hasNoOperation("t.a", "t.b")+")", Groups(locked))
 }

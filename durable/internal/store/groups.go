@@ -70,7 +70,10 @@ type Workflows interface {
 	// everywhere. A negative number gives attempts back.
 	Spend(ctx context.Context, attempts map[Group]int) (bool, error)
 
-	// DropWorkflows deletes those that have no operation, and no lock.
+	// EmptyWorkflows returns, in order, up to limit that have no operation, beyond the one named after.
+	EmptyWorkflows(ctx context.Context, after Group, limit int) ([]Group, error)
+
+	// DropWorkflows deletes those that have no operation, and no lock. It locks no others.
 	DropWorkflows(ctx context.Context, names []Group) error
 }
 

@@ -86,7 +86,7 @@ func doubleClick(t *testing.T, b tab, a *app) {
 	b.do(chromedp.Navigate(a.url+"?id="+string(lost.ID)), click("[value=drop]"), typeIn("[name=why]", "it is not wanted"))
 
 	// The first click is stored, and the browser drops its answer for the second's.
-	_, err := a.operators.Drop(t.Context(), outbox.Change{Account: "acme", ID: lost.ID, Revision: lost.Revision, By: "on-call", Why: "it is not wanted"})
+	_, err := a.operators.Drop(t.Context(), outbox.Change{Account: "acme", ID: lost.ID, Revision: lost.Revision, By: "on-call", Why: "it is not wanted", Force: true})
 	require.NoError(t, err)
 	require.Equal(t, http.StatusOK, b.load(click(".decide button")))
 	assert.Equal(t, "Recorded: on-call marked it as not happened, and not to be sent.", b.text("[role=status]"))
