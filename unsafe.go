@@ -53,10 +53,6 @@ func writesIn(err error, op *nest.Call, key Key) (w nest.Write) {
 			if next = e.Err; w == 0 && !errors.Is(e.Err, ErrUncertain) {
 				return nest.Final
 			}
-		case *StatusError:
-			if known.DoubtIn(e.Header) == known.FinalDoubt {
-				w |= nest.Final
-			}
 		case *seam.Note:
 			w |= e.Doubt.To(op, string(key))
 		case interface{ Unwrap() []error }:
@@ -64,7 +60,8 @@ func writesIn(err error, op *nest.Call, key Key) (w nest.Write) {
 				w |= writesIn(part, op, key)
 			}
 		default:
-			if next == nil && errors.Is(err, ErrUncertain) { // it does not say what was written
+			// Neither a bare ErrUncertain nor a server's header says what was written.
+			if next == nil && errors.Is(err, ErrUncertain) || errorChain.DoubtOf(err) == known.FinalDoubt {
 				w |= nest.Final
 			}
 		}

@@ -31,6 +31,7 @@ func (s *sender) explainAnswer(f *adapter.SendError, verdict retry.Verdict, now 
 		return
 	}
 
+	f.Uncertain = f.Uncertain || s.answersLaterSend()
 	status := statusErrorFor(s.req.Method, resp, now)
 	if s.awsCode != nil {
 		status.Err = s.awsCode

@@ -73,3 +73,47 @@ func TestAMissingTokenIsProofOnlyIfNothingLeftBefore(t *testing.T) {
 		assert.Equal(t, received.Swap(0) > 0, errors.Is(err, retry.ErrUncertain), sends)
 	}
 }
+
+// twiceBase sends every request twice, as a retrying transport may.
+type twiceBase struct{ http.RoundTripper }
+
+func (b twiceBase) RoundTrip(req *http.Request) (*http.Response, error) {
+	if resp, err := b.RoundTripper.RoundTrip(req); err == nil {
+		_ = resp.Body.Close()
+	}
+	return b.RoundTripper.RoundTrip(req)
+}
+
+func TestARefusalOfBasesSecondSend(t *testing.T) {
+	p := retry.Policy{Clock: retrytest.NewClock()}
+	for name, c := range map[string]struct {
+		method    string
+		first     int
+		wrap      func(http.RoundTripper) http.RoundTripper
+		uncertain bool
+	}{
+		"is no proof":         {http.MethodPost, 503, func(base http.RoundTripper) http.RoundTripper { return twiceBase{base} }, true},
+		"is no doubt for PUT": {http.MethodPut, 503, func(base http.RoundTripper) http.RoundTripper { return twiceBase{base} }, false},
+		"is proof if Base is ours": {http.MethodPost, 429, func(base http.RoundTripper) http.RoundTripper {
+			return &retryhttp.Transport{Base: base, Policy: p}
+		}, false},
+	} {
+		var received atomic.Int32
+		server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+			if received.Add(1) == 1 {
+				w.WriteHeader(c.first)
+			} else {
+				w.WriteHeader(http.StatusUnprocessableEntity)
+			}
+		}))
+		req, err := http.NewRequestWithContext(t.Context(), c.method, server.URL, nil)
+		require.NoError(t, err)
+		resp, err := (&retryhttp.Transport{Base: c.wrap(server.Client().Transport), Policy: p}).RoundTrip(req)
+		require.NoError(t, err)
+
+		assert.Equal(t, c.uncertain, errors.Is(retryhttp.Check(resp), retry.ErrUncertain), name)
+		assert.EqualValues(t, 2, received.Load(), name)
+		assert.NoError(t, resp.Body.Close())
+		server.Close()
+	}
+}

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/retry/retry"
+	"github.com/retry/retry/adapter"
 	"github.com/retry/retry/internal/known"
 )
 
@@ -25,6 +26,17 @@ func statusError(resp *http.Response, now time.Time) *retry.StatusError {
 		e.Err = errors.New("the server has used up its own retries")
 	}
 	return e
+}
+
+// answersLaterSend reports whether Base made several requests for a write that is not safe to
+// repeat, so that s.resp speaks only for the last. A Transport inside Base accounts for its own.
+func (s *sender) answersLaterSend() bool {
+	if r := &s.request; r.Kind == adapter.Read || r.Kind == adapter.Idempotent && r.Condition == "" || resultOf(s.resp).failure != nil {
+		return false
+	}
+	s.wire.mu.Lock()
+	defer s.wire.mu.Unlock()
+	return s.wire.conns > 1
 }
 
 // awsCodeError is the error code of an AWS service, in the form that the AWS SDK gives it.

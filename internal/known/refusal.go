@@ -2,6 +2,7 @@ package known
 
 import (
 	"net/http"
+	"reflect"
 	"slices"
 	"strings"
 )
@@ -84,6 +85,12 @@ const (
 	InDoubt                 // "true": the request may have had an effect, whatever the status suggests
 	FinalDoubt              // "final": the same, and not even a key makes a repeat safe
 )
+
+// DoubtOf is [DoubtIn] for the reply that err itself holds, if any. It follows no link.
+func (c Chain) DoubtOf(err error) Doubt {
+	defer func() { _ = recover() }() // a method of err has panicked
+	return DoubtIn(c.replyIn(err, valueOf(reflect.ValueOf(err))).Header)
+}
 
 // DoubtIn reads the Outcome-Uncertain header. Of several values, which a proxy
 // may have joined with commas, the gravest counts.

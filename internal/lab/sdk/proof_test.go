@@ -248,3 +248,21 @@ func TestATokenThatCannotBeFetched(t *testing.T) {
 	assert.NoError(t, resp.Body.Close())
 	assert.Equal(t, []string{"order"}, server.receivedBodies())
 }
+
+func TestAFinalDoubtInAnSDKsErrorStopsEveryOp(t *testing.T) {
+	for _, guard := range []bool{false, true} {
+		for doubt, requests := range map[string]int{"true": 3, "final": 1} {
+			server := serve(func(w http.ResponseWriter, _ *http.Request) {
+				w.Header().Set("Outcome-Uncertain", doubt)
+				w.WriteHeader(http.StatusServiceUnavailable)
+			})
+			err := retry.Policy{Clock: retrytest.NewClock()}.Do(t.Context(), retry.Idempotent(sendMessage(impatientAWS(server.URL, guard, 1))))
+			server.Close()
+
+			assert.Equal(t, requests, server.requests(), "%s, guard: %v", doubt, guard)
+			if doubt == "final" {
+				assert.ErrorIs(t, err, retry.ErrUncertain, "guard: %v", guard)
+			}
+		}
+	}
+}
