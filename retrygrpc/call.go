@@ -1,7 +1,6 @@
 package retrygrpc
 
 import (
-	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/json"
@@ -26,21 +25,23 @@ import (
 type call struct {
 	settings Interceptor
 	policy   retry.Policy
+	conn     *grpc.ClientConn // may be nil
 	method   string
 	opts     []grpc.CallOption // for each attempt
 
 	request adapter.Request // its Kind leaves keys out until describe has run
 	keys    []string        // from WithKey
-	addKey  bool            // the key is not in the caller's metadata
 
-	onFinish []func(error) // the caller's, which expect one run for the whole call
+	clientStream bool // its messages are not known beforehand
+
+	onFinish []func(error) // they expect one run for the whole call
 	finished sync.Once
 }
 
 func (i Interceptor) newCall(conn *grpc.ClientConn, method string, opts []grpc.CallOption) *call {
 	level, known := idempotencyLevel(method)
 	idempotent := level == descriptorpb.MethodOptions_IDEMPOTENT || i.Idempotent != nil && i.Idempotent(method)
-	c := &call{settings: i, policy: i.Policy, method: method}
+	c := &call{settings: i, policy: i.Policy, conn: conn, method: method}
 	if i.PolicyFor != nil {
 		c.policy = i.PolicyFor(method)
 	}
@@ -92,15 +93,19 @@ func idempotencyLevel(method string) (_ descriptorpb.MethodOptions_IdempotencyLe
 	return options.GetIdempotencyLevel(), true
 }
 
+// retriedBeneath reports whether grpc-go may repeat the call by a service config. It shows
+// interceptors only the last status.
+func (c *call) retriedBeneath() bool {
+	return !c.settings.retriesDisabled && c.conn != nil && c.conn.GetMethodConfig(c.method).RetryPolicy != nil
+}
+
 // do runs attempt, which sends message, until the call ends.
 func (c *call) do(ctx context.Context, message any, attempt func(context.Context) error) error {
-	if refusal := c.describe(ctx, message); refusal != nil {
+	ctx, refusal := c.describe(ctx, message)
+	if refusal != nil {
 		return withStatus(adapter.Refuse(ctx, c.policy, c.request, *refusal))
 	}
 	return withStatus(adapter.Do(ctx, c.policy, c.request, func(ctx context.Context) error {
-		if c.addKey {
-			ctx = metadata.AppendToOutgoingContext(ctx, c.keyHeader(), string(c.request.Key))
-		}
 		return attempt(withPreviousAttempts(ctx))
 	}))
 }
@@ -109,60 +114,41 @@ func (c *call) do(ctx context.Context, message any, attempt func(context.Context
 // gRFC A6 has it. A count that a proxy copied from its own caller is not about this call.
 func withPreviousAttempts(ctx context.Context) context.Context {
 	const header = "grpc-previous-rpc-attempts"
-	if len(metadata.ValueFromOutgoingContext(ctx, header)) > 0 {
-		md, _ := metadata.FromOutgoingContext(ctx) // a copy
-		md.Delete(header)
-		ctx = metadata.NewOutgoingContext(ctx, md)
-	}
 	if attempt, _ := retry.AttemptFrom(ctx); attempt.Number > 1 {
-		return metadata.AppendToOutgoingContext(ctx, header, strconv.Itoa(attempt.Number-1))
+		return withEntry(ctx, header, strconv.Itoa(attempt.Number-1))
 	}
-	return ctx
+	return withEntry(ctx, header)
 }
 
-func (c *call) keyHeader() string { return cmp.Or(c.settings.KeyHeader, "idempotency-key") }
+// withEntry returns ctx with these values, and no others, under a name in its outgoing metadata.
+func withEntry(ctx context.Context, name string, values ...string) context.Context {
+	if slices.Equal(metadata.ValueFromOutgoingContext(ctx, name), values) {
+		return ctx
+	}
+	md, _ := metadata.FromOutgoingContext(ctx) // a copy, or nil
+	if md == nil {
+		md = metadata.MD{}
+	}
+	md.Delete(name)
+	md.Set(name, values...)
+	return metadata.NewOutgoingContext(ctx, md)
+}
 
-// describe completes c.request, or returns why it cannot be sent.
-func (c *call) describe(ctx context.Context, message any) *adapter.Ending {
+// describe completes c.request. It returns the context to send it under, or why it cannot be sent.
+func (c *call) describe(ctx context.Context, message any) (context.Context, *adapter.Ending) {
 	read := c.request.Kind == adapter.Read
 	if read && len(c.keys) > 0 {
-		return c.describeKey(ctx) // with no digest: reads may share a key
+		return c.chooseKey(ctx) // with no digest: reads may share a key
 	}
 	if c.identify(message); read {
-		return nil
+		return c.withoutForwardedKey(ctx), nil
 	}
-	return c.describeKey(ctx)
+	return c.chooseKey(ctx)
 }
 
 // identify lets the call be told from others of its method.
 func (c *call) identify(message any) {
 	c.request.Digest = sync.OnceValue(func() string { return digest(c.method, message) })
-}
-
-func (c *call) describeKey(ctx context.Context) *adapter.Ending {
-	md, _ := metadata.FromOutgoingContext(ctx)
-	present := md.Get(c.keyHeader())
-	keys := slices.Compact(slices.Concat(present, c.keys))
-	if keyless := len(keys) == 0 && c.request.Kind == adapter.Keyless; keyless && c.settings.AddKey {
-		op, _ := retry.AttemptFrom(ctx)
-		keys = []string{string(cmp.Or(op.Key, retry.NewKey()))}
-	} else if keyless && c.settings.RequireKey {
-		keys = []string{""}
-	}
-
-	switch {
-	case len(keys) == 0:
-		return nil
-	case len(keys) > 1:
-		return &adapter.Ending{Reason: retry.ErrInvalid, Why: "not sent: the call has two different idempotency keys", Advice: "give it one"}
-	case keys[0] == "":
-		return &adapter.Ending{
-			Reason: retry.ErrKeyRequired, Why: "not sent: this write has no idempotency key",
-			Advice: fmt.Sprintf("pass retrygrpc.WithKey, or set %q in its metadata", c.keyHeader()),
-		}
-	}
-	c.request.Kind, c.request.Key, c.addKey = adapter.Keyed, retry.Key(keys[0]), len(present) == 0
-	return nil
 }
 
 func (c *call) finish(err error) {

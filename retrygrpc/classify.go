@@ -2,6 +2,7 @@ package retrygrpc
 
 import (
 	"errors"
+	"path"
 	"strings"
 
 	"google.golang.org/genproto/googleapis/rpc/errdetails"
@@ -15,20 +16,24 @@ import (
 // after Policy.Classifier. Set it yourself on a policy whose op uses a
 // connection without them.
 //
-//	Unavailable, Aborted, DeadlineExceeded   transient  effect unknown
-//	a stream that was reset                  transient  effect unknown
-//	ResourceExhausted with a hint            throttled  no effect
-//	Unauthenticated, PermissionDenied        denied     no effect
+//	Unavailable, Aborted, DeadlineExceeded   transient
+//	a stream that was reset                  transient
+//	ResourceExhausted with a hint            throttled  a refusal
+//	Unauthenticated, PermissionDenied        denied     a refusal
 //	InvalidArgument, FailedPrecondition,
-//	OutOfRange, NotFound, Unimplemented      permanent  no effect
-//	any other code                           permanent  effect unknown
+//	OutOfRange, NotFound, Unimplemented      permanent  a refusal
+//	any other code                           permanent
 //
 // A hint is a RetryInfo detail or, through the interceptors, a
 // grpc-retry-pushback-ms trailer. Without one, ResourceExhausted may mean that
 // the work was done and its reply was too large. An error with no status gets
-// the zero Verdict. The effect of a [*retry.Error] is that of all its attempts.
+// the zero Verdict.
+//
+// A refusal has no effect if the interceptors saw that it answered the only send, before any
+// header or message. A status alone shows neither, so its effect is unknown. The effect of a
+// [*retry.Error] is that of all its attempts.
 func Classify(err error) retry.Verdict {
-	v := classifyStatus(statusIn(err), false, false)
+	v, _ := classifyStatus(statusIn(err), false, false)
 	if f, ok := errors.AsType[*failure](err); ok {
 		v = f.verdict
 	}
@@ -38,9 +43,9 @@ func Classify(err error) retry.Verdict {
 	return v
 }
 
-// classifyStatus judges s, which may be nil. Hinted says that a pushback came with it, and
-// answered that the server is known to have sent it.
-func classifyStatus(s *status.Status, hinted, answered bool) (v retry.Verdict) {
+// classifyStatus gives the class and the hint of s, which may be nil. Hinted says that a pushback
+// came with it, and answered that the server is known to have sent it.
+func classifyStatus(s *status.Status, hinted, answered bool) (v retry.Verdict, refusal bool) {
 	for _, detail := range s.Details() {
 		if info, ok := detail.(*errdetails.RetryInfo); ok {
 			hinted, v.After = true, max(v.After, info.GetRetryDelay().AsDuration())
@@ -51,24 +56,32 @@ func classifyStatus(s *status.Status, hinted, answered bool) (v retry.Verdict) {
 	case code == codes.Unavailable, code == codes.Aborted, code == codes.DeadlineExceeded:
 		v.Class = retry.ClassTransient
 	case code == codes.ResourceExhausted && hinted:
-		v.Class, v.Effect = retry.ClassThrottled, retry.EffectNone
+		// A server may hint with every such status, even that of a reply which was too large to send.
+		v.Class, refusal = retry.ClassThrottled, !strings.Contains(s.Message(), "send message larger than max")
 	case !answered && isReset(s):
 		v.Class = retry.ClassTransient
 	case code == codes.Unauthenticated, code == codes.PermissionDenied:
-		v.Class, v.Effect = retry.ClassDenied, retry.EffectNone
+		v.Class, refusal = retry.ClassDenied, true
 	case code == codes.InvalidArgument, code == codes.FailedPrecondition,
 		code == codes.OutOfRange, code == codes.NotFound, code == codes.Unimplemented:
-		v.Class, v.Effect = retry.ClassPermanent, retry.EffectNone
+		v.Class, refusal = retry.ClassPermanent, true
 	default:
 		v.Class = retry.ClassPermanent
 	}
-	return v
+	return v, refusal && (answered || !strings.HasPrefix(s.Message(), resetText))
 }
+
+// targetChanged reports whether code is what a write gets when it repeats one that was applied.
+func targetChanged(method string, code codes.Code) bool {
+	return code == codes.AlreadyExists || code == codes.NotFound && strings.HasPrefix(path.Base(method), "Delete")
+}
+
+const resetText = "stream terminated by RST_STREAM with error code: "
 
 // isReset reports whether grpc-go made up s for a stream that the peer reset, other than
 // to demand another kind of connection. Its code is mostly Internal, so only the text tells.
 func isReset(s *status.Status) bool {
-	code, reset := strings.CutPrefix(s.Message(), "stream terminated by RST_STREAM with error code: ")
+	code, reset := strings.CutPrefix(s.Message(), resetText)
 	return reset && code != "HTTP_1_1_REQUIRED" && code != "INADEQUATE_SECURITY"
 }
 

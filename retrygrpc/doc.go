@@ -8,11 +8,15 @@
 // A call is idempotent by its method's idempotency_level option, or by the
 // [Idempotent] call option. It is keyed by [WithKey], or by "idempotency-key"
 // in its outgoing metadata. Any other call is repeated only on proof that it had
-// no effect: it never left the client, or the server throttled it. Unavailable
-// is no such proof, since a connection lost after the request gives it too.
+// no effect: it never left the client, or the server throttled it before any header
+// or message. Unavailable is no such proof, since a lost connection gives it too.
 //
-// A key in a context's metadata goes with every call under that context, so prefer
-// WithKey, and do not forward an incoming key.
+// A key in a context's metadata is for one request to each target. Unless that had no
+// effect, another write under the context fails with [retry.ErrKeyConflict].
+//
+// A key that a server forwards from its incoming metadata goes with a write, and not
+// with a read. It gives way to a key of the call's own. It makes the call keyed only if
+// WithKey, AddKey, RequireKey or an enclosing op with that key says that the receiver honours it.
 //
 // [Classify] says which codes are worth a retry. Policy.Classifier is asked
 // first, so it can add or remove codes. A negative or malformed pushback ends the
@@ -23,7 +27,9 @@
 // status.Code and status.FromError give the status of the last attempt, with the
 // server's own message and details. errors.Is finds [retry.ErrUncertain] and the
 // reason for stopping, and errors.As finds the [*retry.Error]. Test for ErrUncertain
-// first: the last code says nothing of earlier attempts.
+// first: the last code says nothing of earlier attempts. Even an idempotent call is uncertain if
+// a lost reply is followed by AlreadyExists, or by NotFound from a method named Delete...,
+// since its own first attempt may be the cause.
 //
 // A call that made no attempt has the code of its context, ResourceExhausted for a spent
 // budget, Unavailable for an open breaker, or Internal for a bad key or policy.
@@ -50,6 +56,7 @@
 // # Servers
 //
 // [ServerOptions] passes spent retries and uncertain outcomes on to a service's callers.
+// A read ignores "outcome-uncertain: true". After "final", no call or enclosing op is repeated.
 //
 // # Limits
 //

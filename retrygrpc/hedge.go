@@ -31,7 +31,7 @@ func (c *call) hedge(ctx context.Context, request, reply proto.Message, invoke i
 	c.identify(request)
 	replyType := reply.ProtoReflect().Type()
 
-	last, err := adapter.Hedge(ctx, c.policy, c.settings.Hedger, c.request, func(ctx context.Context) (answer, error) {
+	last, err := adapter.Hedge(c.withoutForwardedKey(ctx), c.policy, c.settings.Hedger, c.request, func(ctx context.Context) (answer, error) {
 		a := answer{reply: replyType.New().Interface()}
 		opts := a.intercept(c.opts)
 		return a, invoke(withPreviousAttempts(ctx), request, a.reply, opts)

@@ -58,6 +58,8 @@ type Interceptor struct {
 
 	// KeyRetention is how long the service remembers a key. Zero is long enough.
 	KeyRetention time.Duration
+
+	retriesDisabled bool // DialOptions installed it
 }
 
 // BreakerPerTarget returns a function for [Interceptor.Breaker] that keeps one breaker
@@ -78,6 +80,7 @@ func DialOptions(p retry.Policy) []grpc.DialOption {
 // Interceptors chained before these run once for a call, and those after them
 // once for each attempt.
 func (i Interceptor) DialOptions() []grpc.DialOption {
+	i.retriesDisabled = true
 	return []grpc.DialOption{
 		grpc.WithChainUnaryInterceptor(i.Unary),
 		grpc.WithChainStreamInterceptor(i.Stream),
@@ -85,8 +88,9 @@ func (i Interceptor) DialOptions() []grpc.DialOption {
 	}
 }
 
-// Unary is a [grpc.UnaryClientInterceptor], for a chain built by hand.
-// Dial with [grpc.WithDisableRetry] too.
+// Unary is a [grpc.UnaryClientInterceptor], for a chain built by hand. Dial with
+// [grpc.WithDisableRetry] too. It cannot see that, so if the service config has a
+// retry policy for the method, it takes no status for proof that nothing happened.
 func (i Interceptor) Unary(ctx context.Context, method string, request, reply any,
 	conn *grpc.ClientConn, invoke grpc.UnaryInvoker, opts ...grpc.CallOption,
 ) error {
@@ -97,18 +101,17 @@ func (i Interceptor) Unary(ctx context.Context, method string, request, reply an
 		if status.Code(err) == codes.Canceled && timedOut(ctx) {
 			err = contextError(ctx)
 		}
-		return w.explain(err, c.policy.Classifier)
+		return w.explain(err, c)
 	})
 	c.finish(err)
 	return err
 }
 
-// Stream is a [grpc.StreamClientInterceptor], for a chain built by hand.
-// Dial with [grpc.WithDisableRetry] too.
+// Stream is a [grpc.StreamClientInterceptor], for a chain built by hand. See [Interceptor.Unary].
 func (i Interceptor) Stream(ctx context.Context, desc *grpc.StreamDesc, conn *grpc.ClientConn,
 	method string, streamer grpc.Streamer, opts ...grpc.CallOption,
 ) (grpc.ClientStream, error) {
-	o := &opener{call: i.newCall(conn, method, opts), caller: ctx, desc: desc, conn: conn, streamer: streamer}
+	o := &opener{call: i.newCall(conn, method, opts), caller: ctx, desc: desc, streamer: streamer}
 	if desc.ClientStreams {
 		return o.openOnce()
 	}
@@ -120,8 +123,8 @@ func (i Interceptor) Stream(ctx context.Context, desc *grpc.StreamDesc, conn *gr
 func Idempotent() grpc.CallOption { return idempotentOption{} }
 
 // WithKey returns a call option that sends key with every attempt, and declares
-// that the server drops repeats of it. If the outgoing metadata holds another
-// key, the call is refused with [retry.ErrInvalid].
+// that the server drops repeats of it. It replaces a key that was forwarded from the incoming
+// metadata. If the outgoing metadata holds any other, the call is refused with [retry.ErrInvalid].
 func WithKey(key retry.Key) grpc.CallOption { return keyOption{key: key} }
 
 // WithPolicy returns a call option that replaces the whole of

@@ -17,7 +17,6 @@ type opener struct {
 	*call
 	caller   context.Context //nolint:containedctx // a stream lives under its caller's context
 	desc     *grpc.StreamDesc
-	conn     *grpc.ClientConn
 	streamer grpc.Streamer
 	attempts int
 }
@@ -25,7 +24,7 @@ type opener struct {
 // openOnce opens a client stream. It is never retried, but goes through the loop
 // so that budgets count it and enclosing ops learn of the write.
 func (o *opener) openOnce() (grpc.ClientStream, error) {
-	o.policy.MaxAttempts, o.policy.ResetAfter, o.settings.AddKey = 1, 0, false
+	o.policy.MaxAttempts, o.policy.ResetAfter, o.settings.AddKey, o.clientStream = 1, 0, false, true
 	var s *stream
 	err := o.do(o.caller, nil, func(ctx context.Context) error {
 		s = o.newStream(ctx)
@@ -95,7 +94,7 @@ func (s *stream) within(attempt context.Context, step func() error) error {
 func (s *stream) endAttempt(err error) error {
 	if err != nil {
 		defer s.cancel()
-		return s.wire.explain(err, s.policy.Classifier)
+		return s.wire.explain(err, s.call)
 	}
 	if len(s.onFinish) > 0 {
 		context.AfterFunc(s.ctx, func() { s.finish(contextError(s.ctx)) }) // if it is abandoned
@@ -141,7 +140,7 @@ func (s *stream) end(err error) error {
 func (s *stream) broken(err error) error {
 	return withStatus(adapter.Broke(s.caller, s.policy, s.request, adapter.Ending{
 		Reason: retry.ErrNotRetryable, Why: "the stream failed after it had begun", Attempts: s.attempts,
-		Last: retry.Failure{Err: s.wire.explain(err, s.policy.Classifier)},
+		Last: retry.Failure{Err: s.wire.explain(err, s.call)},
 	}))
 }
 

@@ -26,13 +26,14 @@ import (
 var noPeer net.Addr = new(net.TCPAddr)
 
 // A wire learns, through call options, what an attempt's status does not say:
-// whether the request left, and what the trailer asks for.
+// whether the request left, whether the reply began, and what the trailer asks for.
 type wire struct {
 	sends    atomic.Int32  // more than one if an interceptor further in repeats the call
 	finished chan struct{} // closed when grpc-go is done with the fields below
 
 	err     error
 	peer    peer.Peer
+	header  metadata.MD // nil if the server sent only a status
 	trailer metadata.MD
 }
 
@@ -42,7 +43,7 @@ func newWire() *wire {
 
 // join returns opts with the wire's own added.
 func (w *wire) join(opts []grpc.CallOption) []grpc.CallOption {
-	return append(slices.Clip(opts), grpc.Peer(&w.peer), grpc.Trailer(&w.trailer), grpc.OnFinish(func(err error) {
+	return append(slices.Clip(opts), grpc.Peer(&w.peer), grpc.Header(&w.header), grpc.Trailer(&w.trailer), grpc.OnFinish(func(err error) {
 		if w.sends.Add(1) == 1 {
 			w.err = err
 			close(w.finished)
@@ -66,13 +67,13 @@ func closed(c <-chan struct{}) bool {
 // explain returns the attempt's error, as an *adapter.SendError with all that is known
 // of it. What is certain goes in a marker, which no classifier can overrule. What the
 // status only suggests goes in the verdict, which is Classify's answer.
-func (w *wire) explain(err error, classify retry.Classifier) error {
+func (w *wire) explain(err error, c *call) error {
 	if err == nil {
 		return nil
 	}
 	var (
 		unsent   bool
-		replaced bool // an interceptor further in has put its own error in place of the server's answer
+		whole    bool // the status is all that came of the attempt
 		answered bool // the status is the server's own
 		asked    pushback
 		f        adapter.SendError
@@ -80,15 +81,18 @@ func (w *wire) explain(err error, classify retry.Classifier) error {
 	s := statusIn(err)
 	if w.sawEnd() {
 		unsent, asked = w.peer.Addr == noPeer, parsePushback(w.trailer)
-		replaced = w.err == nil || w.sends.Load() > 1
+		// An interceptor further in may have put its own error in place of the server's answer.
+		replaced := w.err == nil || status.Code(w.err) != s.Code() || w.sends.Load() > 1
+		whole = !replaced && w.header == nil && !c.retriedBeneath()
 		f.Signals = signalsIn(w.trailer)
 		answered = !replaced && (len(w.trailer) > 0 || s.Code() == codes.Aborted || s.Code() == codes.AlreadyExists)
 	}
 
-	verdict := classifyStatus(s, asked.hinted, answered)
-	if replaced || f.Uncertain {
-		verdict.Effect = retry.EffectUnknown
+	verdict, refusal := classifyStatus(s, asked.hinted, answered)
+	if refusal && whole { // the adapter takes it back from a write, if the signals say so
+		verdict.Effect = retry.EffectNone
 	}
+	f.ConditionFailed = targetChanged(c.method, s.Code())
 	facts := retry.Verdict{After: max(verdict.After, asked.wait)}
 	if unsent {
 		facts.Effect = retry.EffectNone
@@ -100,7 +104,7 @@ func (w *wire) explain(err error, classify retry.Classifier) error {
 		s = status.FromContextError(err)
 	}
 	if asked.stop { // a marker with a class settles the effect too, so ask for that now
-		facts.Class, facts.Effect = retry.ClassPermanent, classify(&failure{statusError{err, s}, verdict}).Effect
+		facts.Class, facts.Effect = retry.ClassPermanent, c.policy.Classifier(&failure{statusError{err, s}, verdict}).Effect
 		if verdict.Class == retry.ClassDenied {
 			facts.Class = retry.ClassDenied
 		} else {
