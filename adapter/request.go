@@ -77,6 +77,10 @@ type Request struct {
 	Earlier  int
 	Previous error
 
+	// Spent is how many sends of the same call have failed as other requests, such as the
+	// earlier hops of a redirect. They count against the attempt limits.
+	Spent int
+
 	// FirstFailure is for a Read that goes on where a reply broke off, and is what broke it.
 	// Do takes it as the failure of a first attempt that is already paid for, and
 	// so waits before it sends anything.

@@ -26,5 +26,5 @@ func Resends(ctx context.Context, r *Request) int {
 	case all.Largest > 0:
 		own = min(own, all.Largest-all.Spent-before)
 	}
-	return max(own-1, 0)
+	return max(own-r.Spent-1, 0)
 }

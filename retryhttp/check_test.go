@@ -95,6 +95,25 @@ func TestCheckFindsAWriteThatARedirectDropped(t *testing.T) {
 	}
 }
 
+func TestCheckFindsAWriteThatCouldNotFollowItsRedirect(t *testing.T) {
+	o := protocol(1).serve(t)
+	for _, client := range []*http.Client{o.Client(), o.client(retryhttp.Transport{})} {
+		stream := func(answer http.HandlerFunc) error {
+			o.play(answer, reply(200))
+			req := request(t.Context(), "PUT", o.URL, "")
+			withBody(req, strings.NewReader("x"), -1)
+			return call(client, req)
+		}
+		for _, status := range []int{307, 308} {
+			err := stream(redirectTo(status, "/node"))
+			assert.Len(t, o.received(), 1)
+			assert.Equal(t, status, statusOf(t, err))
+			assertUncertain(t, true, err, status)
+		}
+		assert.NoError(t, stream(reply(308, "Range", "bytes=0-0")), "a resumable upload goes on")
+	}
+}
+
 func TestATargetThatChangedAfterALostReplyIsUncertain(t *testing.T) {
 	o := protocol(1).serve(t)
 	for _, c := range []struct {

@@ -23,7 +23,7 @@
 //
 // # Redirects and preconditions
 //
-// Each hop has its own attempts. A server that redirects a write may have carried it
+// The hops share one attempt limit. A server that redirects a write may have carried it
 // out, so a failure of a later hop leaves the write uncertain, unless that hop rejects a
 // write that came by 307 or 308 and no earlier attempt may have run.
 //

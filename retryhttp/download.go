@@ -100,7 +100,7 @@ func (d *download) resume(p []byte) (n int, err error) {
 	if failure, failed := errors.AsType[*retry.Error](err); failed {
 		return 0, d.giveUp(failure)
 	}
-	d.err = nil
+	d.err, s.request.Spent = nil, 0
 	return n, nil
 }
 

@@ -185,6 +185,38 @@ func TestAFailureAfterA200CostsTheAttemptsBeforeIt(t *testing.T) {
 	}
 }
 
+func TestTheHopsOfARedirectShareOneAttemptLimit(t *testing.T) {
+	o, five := protocol(1).serve(t), retry.Policy{MaxAttempts: 5, Backoff: retry.Constant(0)}
+	for _, method := range []string{"GET", "PUT"} {
+		send := func(ctx context.Context) error {
+			return call(o.client(retryhttp.Transport{Policy: instant}), request(ctx, method, o.URL, ""))
+		}
+		o.play(reply(503), redirectTo(307, "/a"), reply(503), redirectTo(307, "/b"), reply(503))
+		assert.ErrorIs(t, send(t.Context()), retry.ErrExhausted)
+		assert.Len(t, o.received(), 2+3, method)
+
+		o.play(reply(503), redirectTo(307, "/a"), drop)
+		assert.Error(t, send(t.Context()))
+		assert.Len(t, o.received(), 1+3, "with net/http's own re-sends: %s", method)
+
+		o.play(reply(503), redirectTo(307, "/a"), reply(503))
+		assert.Error(t, five.Do(t.Context(), retry.Idempotent(send)))
+		assert.Len(t, o.received(), 1+5, "in an op: %s", method)
+	}
+
+	o.play(reply(429), redirectTo(307, "/a"), drop)
+	two := retry.Policy{MaxAttempts: 2, Backoff: retry.Constant(0)}
+	assert.Error(t, two.Do(t.Context(), retry.Idempotent(sdk(o.guarded(retryhttp.Guard{}), 2, "GET", o.URL))))
+	assert.Len(t, o.received(), 1+2, "under an SDK's loop")
+
+	o.play(reply(503), reply(503), redirectTo(307, "/a"), reply(503))
+	answer := httptest.NewRecorder()
+	retryhttp.Handler(relay(502, func(ctx context.Context) error {
+		return call(o.client(retryhttp.Transport{}), request(ctx, "GET", o.URL, ""))
+	})).ServeHTTP(answer, request(t.Context(), "GET", "/", ""))
+	assert.Equal(t, "true", answer.Header().Get("Retries-Exhausted"))
+}
+
 // then answers every later request with step, and keeps what has arrived.
 func (o *origin) then(step http.HandlerFunc) {
 	o.mu.Lock()

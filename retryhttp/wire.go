@@ -63,7 +63,9 @@ type wireKey struct{}
 // watch returns the wire for one send of s.
 func (s *sender) watch(ctx context.Context) *wire {
 	w := &wire{base: s.base, scope: adapter.ScopeOf(ctx), read: s.request.Kind == adapter.Read}
-	if w.read && s.hedger == nil { // a race keeps the count of its overlapping attempts itself
+	// A race keeps the count of its overlapping attempts itself. A Guard in an op
+	// keeps the count of an SDK's tries under the first hop's URL.
+	if w.read && s.hedger == nil && (!s.guarded || !s.scope.Nested() || s.req.Response == nil) {
 		w.allowed = min(adapter.Resends(ctx, &s.request), maxResends)
 	}
 	w.trace.GetConn, w.trace.GotConn = w.getConn, w.gotConn

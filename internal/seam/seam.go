@@ -24,7 +24,7 @@ type Request struct {
 	Streaming bool
 
 	// Guarded says that a retry loop which is not ours may be above the call.
-	// Spent is what that loop has used of the call's limit.
+	// Spent is what that loop, or earlier requests of the same call, have used of the call's limit.
 	Guarded bool
 	Spent   int
 
