@@ -2,6 +2,7 @@ package adapter
 
 import (
 	"errors"
+	"net/http"
 	"sync"
 	"time"
 
@@ -146,6 +147,9 @@ func (c *call) admitToRun() *Ending {
 
 // mayBeRetried reports whether a request that follows failure could be a retry of it.
 func mayBeRetried(failure error) bool {
+	if status, ok := errors.AsType[*retry.StatusError](failure); ok && status.Code == http.StatusConflict {
+		return true // many SDKs retry it, whatever the method
+	}
 	v := retry.Classify(failure)
 	return v.Effect != retry.EffectNone || v.Class == retry.ClassTransient || v.Class == retry.ClassThrottled
 }

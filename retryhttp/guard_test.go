@@ -229,3 +229,12 @@ func TestGuardRefusesToRepeatASuccessThatTheSDKDisowns(t *testing.T) {
 	assert.ErrorIs(t, err, retry.ErrUncertain)
 	assert.Len(t, o.received(), 2)
 }
+
+func TestGuardCountsAnSDKsRetryOfAConflict(t *testing.T) {
+	o := protocol(1).serve(t, reply(409), reply(429))
+
+	err := instant.Do(t.Context(), retry.Idempotent(sdk(o.guarded(retryhttp.Guard{}), 2, "DELETE", o.URL)))
+
+	assert.ErrorIs(t, err, retry.ErrExhausted)
+	assert.Len(t, o.received(), 3)
+}
