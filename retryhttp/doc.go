@@ -73,5 +73,5 @@
 // The errors and events of this package hold no userinfo, path, query or body, and no
 // header of the request but its idempotency key. StatusError.Header has the response's.
 // http.Client does wrap every error in a *url.Error that quotes the URL; an enclosing
-// retry.Error cuts that down to the scheme and host, but passes an SDK's message on as it is.
+// retry.Error cuts that down to the scheme and host, and masks the secrets in an SDK's message.
 package retryhttp
