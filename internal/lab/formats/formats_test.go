@@ -2,12 +2,15 @@
 package formats_test
 
 import (
+	"bytes"
 	"encoding/json"
 	"strings"
 	"testing"
 	"time"
 
 	burntsushi "github.com/BurntSushi/toml"
+	goccy "github.com/goccy/go-yaml"
+	"github.com/ilyakaznacheev/cleanenv"
 	pelletier "github.com/pelletier/go-toml/v2"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -100,12 +103,14 @@ var libraries = map[string]library{
 	"yaml v2":       {yaml2.Marshal, yaml2.Unmarshal, yaml},
 	"yaml v3":       {yaml3.Marshal, yaml3.Unmarshal, yaml},
 	"sigs.k8s.io":   {k8s.Marshal, func(data []byte, into any) error { return k8s.Unmarshal(data, into) }, yaml},
+	"goccy":         {goccy.Marshal, goccy.Unmarshal, yaml},
 	"BurntSushi":    {burntsushi.Marshal, burntsushi.Unmarshal, toml},
 	"pelletier":     {pelletier.Marshal, pelletier.Unmarshal, toml},
 	"viper, JSON":   {json.Marshal, withViper("json"), jsonSamples},
 	"viper, YAML":   {yaml3.Marshal, withViper("yaml"), yaml},
 	"viper, TOML":   {pelletier.Marshal, withViper("toml"), toml},
 	"koanf":         {yaml3.Marshal, withKoanf, yaml},
+	"cleanenv":      {yaml3.Marshal, func(data []byte, into any) error { return cleanenv.ParseYAML(bytes.NewReader(data), into) }, yaml},
 	"mapstructure":  {yaml3.Marshal, withMapstructure, yaml},
 }
 

@@ -10,6 +10,7 @@ import (
 	"github.com/alecthomas/kong"
 	caarlos0 "github.com/caarlos0/env/v11"
 	"github.com/go-viper/mapstructure/v2"
+	"github.com/ilyakaznacheev/cleanenv"
 	kelsey "github.com/kelseyhightower/envconfig"
 	"github.com/knadh/koanf/v2"
 	sethvargo "github.com/sethvargo/go-envconfig"
@@ -19,6 +20,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/urfave/cli/v3"
 	yaml3 "go.yaml.in/yaml/v3"
+	"gopkg.in/ini.v1"
 
 	"github.com/retry/retry"
 )
@@ -87,8 +89,18 @@ func TestAnOlderMapstructureRefusesALineUnlessItHasTheHook(t *testing.T) {
 	assert.Equal(t, line, app.Retry.String())
 }
 
+// The ini package's MapTo calls no method of a field, and passes over a map.
+func TestFromASectionOfAnINIFile(t *testing.T) {
+	f, err := ini.Load([]byte("[retry]\nmax_attempts = 5 ; was 3\n; no_retries = true\nretry_statuses = 500, 409"))
+	require.NoError(t, err)
+	var c retry.Config
+	require.NoError(t, c.UnmarshalMapstructure(f.Section("retry").KeysHash()))
+	assert.Equal(t, "max_attempts=5 retry_statuses=409,500", c.String())
+}
+
 var environments = map[string]func(t *testing.T, into any) error{
 	"caarlos0":        func(_ *testing.T, into any) error { return caarlos0.Parse(into) },
+	"cleanenv":        func(_ *testing.T, into any) error { return cleanenv.ReadEnv(into) },
 	"kelseyhightower": func(_ *testing.T, into any) error { return kelsey.Process("", into) },
 	"sethvargo":       func(t *testing.T, into any) error { return sethvargo.Process(t.Context(), into) },
 }
@@ -124,7 +136,7 @@ func TestFromTheEnvironmentByPointer(t *testing.T) {
 	for name, load := range environments {
 		t.Run(name, func(t *testing.T) {
 			var a app
-			if name == "kelseyhightower" { // it calls Set on the nil pointer
+			if name == "kelseyhightower" || name == "cleanenv" { // they call a method of the nil pointer
 				assert.ErrorContains(t, load(t, &a), "declare a retry.Config")
 				a.Retry = new(retry.Config)
 			}
