@@ -174,8 +174,8 @@ func TestHidePayloadsHidesWhatMayQuoteOne(t *testing.T) {
 	stuck := s.click(s.get("?view=inbox"), "stuck")
 	pages["refused key"], pages["stale key"] = s.submit(stuck), s.post(done, "revision", "1", "choice", "happened", "why", "mine")
 	pages["resolved key"] = s.follow(s.submit(stuck, "choice", "happened", "why", "mine"))
-	pages["refused replay"] = s.submit(s.get("?view=bulk&step=replay"), "why", "mine")
-	require.Contains(t, pages["refused replay"].text(), "Refused 1")
+	pages["refused replay"] = s.get("?view=bulk&step=replay")
+	require.Contains(t, pages["refused replay"].text(), "Left out 1")
 	for query, p := range pages {
 		assert.NotRegexp(t, secrets, p.html, query)
 	}

@@ -16,15 +16,15 @@ import (
 
 // bulkWords is how the pages speak of a step for many operations.
 type bulkWords struct {
-	Step                    outbox.Step
-	Verb, Done, Consequence string
+	Step              outbox.Step
+	Verb, Consequence string
 }
 
 var bulkSteps = []bulkWords{
-	{outbox.StepResume, "Resume", "resumed", "Each gets a new budget and deadline, and keeps its ID. One that may have happened is sent only " +
+	{outbox.StepResume, "Resume", "Each gets a new budget and deadline, and keeps its ID. One that may have happened is sent only " +
 		"if a repeat is safe, and otherwise comes back unsent. If the cause is not fixed, they are blocked again."},
-	{outbox.StepReplay, "Replay", "replayed", "Each is sent, under the same ID, with a new budget and deadline. One that cannot be replayed is refused, and stays failed."},
-	{outbox.StepCancel, "Cancel", "cancelled", "Nothing more is sent. Each that cannot have happened is cancelled, for good. Any other is uncertain until " +
+	{outbox.StepReplay, "Replay", "Each is sent, under the same ID, with a new budget and deadline."},
+	{outbox.StepCancel, "Cancel", "Nothing more is sent. Each that cannot have happened is cancelled, for good. Any other is uncertain until " +
 		"someone says whether it happened, because cancelling here does not stop the receiver."},
 }
 
@@ -34,12 +34,15 @@ type bulkPage struct {
 	Link, Back      string
 	Which           string // the filter, in words
 	Matching        int64  // before it starts
+	LeftOut         []wording.Cause
+	Rest, NextPart  string // Match.Rest, and the link that counts it
 	Why, Round      string
 	From            string // where the next round starts
 
 	Started  bool
 	Tally    outbox.Tally // of all the rounds so far
-	Encoded  string       // Tally, for the next round
+	Refusals []wording.Cause
+	Encoded  string // Tally, for the next round
 	Finished bool
 }
 
@@ -74,16 +77,21 @@ func (v *visit) bulk() (b outbox.Bulk, p bulkPage, err error) {
 	chosen := b.Filter.States
 	b.Filter.States = slices.DeleteFunc(b.States(), func(s outbox.State) bool { return len(chosen) > 0 && !slices.Contains(chosen, s) })
 	if len(b.Filter.States) == 0 || b.Filter.Unsettled {
-		return b, p, &problemError{http.StatusBadRequest, "No operation that this filter matches can be " + bulkSteps[i].Done + "."}
+		return b, p, &problemError{http.StatusBadRequest, "No operation that this filter matches can be " + wording.Done(b.Step) + "."}
 	}
 	var states []string
 	for _, s := range b.Filter.States {
 		states = append(states, string(s))
 	}
 	return b, bulkPage{
-		bulkWords: bulkSteps[i], Link: f.link("view", viewBulk, "step", string(b.Step)), Back: f.link(),
+		bulkWords: bulkSteps[i], Link: v.bulkLink(b.Step, v.param("part")), Back: f.link(),
 		Which: strings.Join(states, " or ") + f.Within(), Why: b.Why, Round: rand.Text(),
 	}, nil
+}
+
+// bulkLink leads to the count of a Match.Rest or, with none, to the first count.
+func (v *visit) bulkLink(step outbox.Step, part string) string {
+	return v.filter().from("").link("view", viewBulk, "step", string(step), "part", part)
 }
 
 func (v *visit) askBulk(ctx context.Context) error {
@@ -94,16 +102,32 @@ func (v *visit) askBulk(ctx context.Context) error {
 	return v.confirmBulk(ctx, http.StatusOK, b, p)
 }
 
-func (v *visit) confirmBulk(ctx context.Context, status int, b outbox.Bulk, p bulkPage) (err error) {
-	if p.Matching, p.From, err = v.box.Matching(ctx, b); err != nil {
+func (v *visit) confirmBulk(ctx context.Context, status int, b outbox.Bulk, p bulkPage) error {
+	b.From = v.param("part")
+	m, err := v.box.Matching(ctx, b)
+	if err != nil {
 		return err
 	}
-	p.Headline = p.Verb + " " + wording.Several(p.Matching, "operation", "operations") + "?"
-	if p.Matching == 0 {
+	p.Matching, p.LeftOut, p.From, p.Rest = m.Count, wording.Causes(m.LeftOut), m.From, m.Rest
+	switch {
+	case m.Count > 0:
+		p.Headline = p.Verb + " " + wording.Several(m.Count, "operation", "operations") + "?"
+	case m.Rest != "":
+		p.Headline = "No operation in this part can be " + wording.Done(b.Step)
+	case len(m.LeftOut) > 0:
+		p.Headline = "No operation can be " + wording.Done(b.Step)
+	default:
 		p.Headline = "No operation matches"
 	}
-	v.render(status, "bulk.html", p.Headline, p)
+	v.renderBulk(status, p)
 	return nil
+}
+
+func (v *visit) renderBulk(status int, p bulkPage) {
+	if p.Rest != "" {
+		p.NextPart = v.bulkLink(p.Step, p.Rest)
+	}
+	v.render(status, "bulk.html", p.Headline, p)
 }
 
 // runBulk does one round. What the next needs goes in its form, so any process can take it.
@@ -114,7 +138,7 @@ func (v *visit) runBulk(ctx context.Context) error {
 	}
 	b.From, b.StopAfter = v.field("from"), v.cfg.Timeout/2
 	switch {
-	case v.field("round") == "", v.field("tally") != "" && json.Unmarshal([]byte(v.field("tally")), &p.Tally) != nil:
+	case v.field("round") == "", b.From == "", v.field("tally") != "" && json.Unmarshal([]byte(v.field("tally")), &p.Tally) != nil:
 		return errDamagedForm
 	case b.Why == "":
 		p.Alert = unchanged + sayWhy
@@ -136,23 +160,14 @@ func (v *visit) runBulk(ctx context.Context) error {
 	case r.err != nil:
 		status, p.Alert = v.databaseFailed(r.err)
 	}
-	p.Started, p.Finished, p.From, p.Tally = true, r.tally.Next == "" && r.err == nil, r.tally.Next, sum(p.Tally, r.tally)
+	p.Tally.Add(r.tally)
+	p.From, p.Tally.Next = p.Tally.Next, "" // the form has it once
+	p.Started, p.Finished, p.Rest, p.Refusals = true, p.From == "", v.field("rest"), wording.Causes(p.Tally.Reasons)
 	encoded, _ := json.Marshal(p.Tally) // text and numbers always encode
-	p.Encoded, p.Headline = string(encoded), wording.Several(p.Tally.Changed, "operation", "operations")+" "+p.Done
+	p.Encoded, p.Headline = string(encoded), wording.Outcome(b.Step, p.Tally)
 	if !p.Finished {
-		p.Headline += " so far"
+		p.Headline = "So far, " + strings.ToLower(p.Headline)
 	}
-	v.render(status, "bulk.html", p.Headline, p)
+	v.renderBulk(status, p)
 	return nil
-}
-
-func sum(tallies ...outbox.Tally) outbox.Tally {
-	total := outbox.Tally{Reasons: map[string]int64{}}
-	for _, t := range tallies {
-		total.Changed, total.Refused = total.Changed+t.Changed, total.Refused+t.Refused
-		for reason, n := range t.Reasons {
-			total.Reasons[reason] += n
-		}
-	}
-	return total
 }

@@ -58,28 +58,80 @@ func TestOneConfirmationResumesAllThatMatch(t *testing.T) {
 }
 
 func TestAConfirmationDoesNotReachWhatCameLater(t *testing.T) {
-	s := newSite(t, storetest.SQLite(t), as(onCall))
-	s.Add("acme", "counted")
-	form := s.click(s.get("?state=pending"), "Cancel all that match…")
-	later := s.Add("acme", "later")
-	assert.Equal(t, "1 operation cancelled", s.submit(form, "why", "over").heading())
-	assert.Equal(t, outbox.Pending, s.Get(later).State)
-}
-
-func TestBulkSaysWhatItRefused(t *testing.T) {
 	storetest.Both(t, func(t *testing.T, b storetest.Backend) {
 		s := newSite(t, b, as(onCall))
-		s.Add("acme", "final", scenetest.ErrInvalid)
+		for i := range 60 {
+			s.Add("acme", retry.Key(fmt.Sprint("blocked-", i)), scenetest.ErrDenied)
+		}
+		for i := range 6 {
+			s.Add("acme", retry.Key(fmt.Sprint("counted-", i)))
+		}
+		form := s.click(s.get("?state=pending"), "Cancel all that match…")
+		require.Equal(t, "Cancel 6 operations?", form.heading())
+		require.Equal(t, "60 operations resumed", s.submit(s.get("?view=bulk&step=resume"), "why", "fixed").heading())
+		s.Add("acme", "later")
+
+		assert.Equal(t, "Cancel 67 operations?", s.submit(form, "why", " ").heading(), "a form that is refused asks again")
+		assert.Equal(t, "6 operations cancelled", s.submit(form, "why", "over").heading())
+		assert.Equal(t, http.StatusBadRequest, s.submit(form, "why", "over", "from", "").status)
+		assert.Equal(t, "Cancel 61 operations?", s.get("?view=bulk&step=cancel").heading())
+	})
+}
+
+func TestBulkCountsOnlyWhatCanTakeTheStep(t *testing.T) {
+	storetest.Both(t, func(t *testing.T, b storetest.Backend) {
+		s := newSite(t, b, as(onCall))
+		for _, key := range []retry.Key{"a", "b", "c"} {
+			s.Add("acme", key, scenetest.ErrInvalid)
+		}
+		p := s.click(s.get("?state=failed"), "Replay all that match…")
+		assert.Equal(t, "No operation can be replayed", p.heading())
+		assert.Contains(t, p.text(), "Left out 3 × cannot replay it: its action was not Replayable")
+		assert.NotContains(t, p.html, "<form")
+
 		s.Deliver(item{Account: "acme", Key: "replayable"}, scenetest.ErrInvalid)
-		p := s.submit(s.click(s.get("?state=failed"), "Replay all that match…"), "why", "the receiver is fixed")
-		assert.Contains(t, p.text(), "Changed 1 Refused 1 1 × cannot replay it: its action was not Replayable")
+		p = s.get("?view=bulk&step=replay")
+		assert.Equal(t, "Replay 1 operation?", p.heading())
+		assert.Contains(t, s.submit(p, "why", "the receiver is fixed").text(), "Changed 1 Refused 0")
 
 		p = s.submit(s.click(s.get("?action=deliver"), "Cancel all that match…"), "why", "not after all")
 		assert.Equal(t, "1 operation cancelled", p.heading())
-		p = s.get("?view=bulk&step=Cancel")
-		assert.Equal(t, "No operation matches", p.heading())
-		assert.NotContains(t, p.html, "<form")
+		assert.Equal(t, "No operation matches", s.get("?view=bulk&step=Cancel").heading())
 	})
+}
+
+func TestBulkSaysWhatBecameOfThem(t *testing.T) {
+	s := newSite(t, storetest.SQLite(t), as(onCall))
+	for _, key := range []retry.Key{"a", "b", "c", "d"} {
+		s.Add("acme", key, scenetest.ErrLost)
+	}
+	form := s.get("?view=bulk&step=cancel")
+	assert.Equal(t, "4 operations stopped, but uncertain", s.submit(form, "why", "over").heading())
+	assert.Equal(t, "No operation can be cancelled", s.get("?view=bulk&step=cancel").heading())
+}
+
+func TestAFormThatIsPostedAgainAfterARestartChangesNothing(t *testing.T) {
+	s := newSite(t, storetest.SQLite(t), as(onCall))
+	r := s.Add("acme", "denied", scenetest.ErrDenied)
+	form := s.get("?view=bulk&step=resume")
+	require.Equal(t, "1 operation resumed", s.submit(form, "why", "fixed").heading())
+	r = s.Step(r, scenetest.ErrDenied)
+
+	s.mount(as(onCall), 0)
+	again := s.submit(form, "why", "fixed")
+	assert.Equal(t, "Nothing was changed", again.heading())
+	assert.Contains(t, again.text(), "Refused 1 1 × it changed after it was counted")
+	assert.Equal(t, r, s.Get(r))
+}
+
+func TestAHugeChangeIsAskedInParts(t *testing.T) {
+	s := newSite(t, storetest.Postgres(t), as(onCall))
+	scenetest.FillBeyondOneCount(t, s.Backend)
+	first := s.get("?view=bulk&step=cancel&state=uncertain")
+	assert.Equal(t, "Cancel 1 operation?", first.heading())
+	second := s.click(s.submit(first, "why", "over"), "Count the next part")
+	assert.Equal(t, "Cancel 2 operations?", second.heading())
+	assert.NotContains(t, s.submit(second, "why", "over").text(), "next part")
 }
 
 // slowClock is a database that takes a second to tell the time.
@@ -102,7 +154,7 @@ func TestALongChangeOffersToGoOn(t *testing.T) {
 		p := s.get("?view=bulk&step=cancel&state=pending,uncertain")
 		require.Equal(t, "Cancel 2,703 operations?", p.heading())
 		p = s.submit(p, "why", "a bad import")
-		assert.Contains(t, p.heading(), "operations cancelled so far")
+		assert.Regexp(t, `^So far, [\d,]+ operations cancelled; \d stopped, but uncertain$`, p.heading())
 		for strings.Contains(p.text(), "Go on") {
 			s.mount(as(onCall), 0) // another process
 			p = s.submit(p)

@@ -17,7 +17,8 @@
 //	GET        ?view=inbox                the inbox's keys that need a person
 //	GET, POST  ?view=inbox&account=&key=  one key, and a finding on it
 //
-// FILTER is any of state, account, action, lane, workflow and unsettled=yes.
+// FILTER is any of state, account, action, lane, workflow and unsettled=yes. A change
+// to many reaches only the operations that its page counted.
 //
 // Browsers' cross-origin posts are refused. Signing in is the application's
 // business: put the console behind its middleware, and read the result in the
@@ -57,8 +58,8 @@ type Operator struct {
 }
 
 // Authorize names the operator behind a request. It is called for every one, and
-// must be safe for concurrent use. An error refuses the request with a 403; it
-// is logged, and not shown.
+// must be safe for concurrent use. An error refuses the request with a 403, and a
+// panic with a 500. Either is logged with its secrets masked, and not shown.
 type Authorize func(*http.Request) (Operator, error)
 
 // Config tunes a Console. The zero value works.

@@ -169,10 +169,11 @@ func TestItMountsAnywhere(t *testing.T) {
 func TestADatabaseFailureGoesToTheLog(t *testing.T) {
 	s := newSite(t, storetest.SQLite(t), as(onCall))
 	r := s.Add("acme", "lost", scenetest.ErrLost)
+	resume := s.get("?view=bulk&step=resume")
 	s.Exec("DROP TABLE retry_outbox_status")
 	for _, p := range []page{
 		s.get(""), s.open(r), s.get("?find=" + string(r.ID)), s.serve(choose(r, "happened")),
-		s.get("?view=actions"), s.get("?view=lanes"), s.get("?view=bulk&step=resume"), s.post("?view=bulk&step=resume", "round", "1", "why", "fixed"),
+		s.get("?view=actions"), s.get("?view=lanes"), s.get("?view=bulk&step=resume"), s.submit(resume, "why", "fixed"),
 	} {
 		assert.Equal(t, http.StatusInternalServerError, p.status)
 		assert.NotContains(t, p.html, "retry_outbox_status")

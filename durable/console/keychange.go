@@ -59,7 +59,7 @@ func (f keyForm) parse() (_ retry.Effect, response inbox.Response, refusal strin
 		refusal = sayWhy
 	case f.Choice == wording.NotHappened:
 		return retry.EffectNone, response, ""
-	case err != nil:
+	case err != nil, status == 0: // which the inbox would take for 200
 		refusal = "The status must be a number, such as 200."
 	case f.Body != "" && !json.Valid([]byte(f.Body)):
 		refusal = "The body is not JSON. Correct it, or use retryctl to store another type."

@@ -111,9 +111,9 @@ func TestCountsFollowTheFilter(t *testing.T) {
 
 func TestALongErrorKeepsItsCauseAndLosesItsSecrets(t *testing.T) {
 	s := newSite(t, storetest.SQLite(t), as(onCall))
-	r := s.Add("acme", "lost", fmt.Errorf("Post https://api.example/%s?api_key=s3cret: %w", strings.Repeat("long/", 60), scenetest.ErrLost))
+	r := s.Add("acme", "lost", fmt.Errorf("Post https://api.example/?api_key=s3cret: %s%w", strings.Repeat("step: ", 60), scenetest.ErrLost))
 	for _, p := range []page{s.get(""), s.open(r)} {
-		assert.Contains(t, p.text(), "?api_key=xxxxx: the reply was lost")
+		assert.Contains(t, p.text(), "step: the reply was lost")
 		assert.NotContains(t, p.html, "s3cret")
 	}
 }

@@ -73,11 +73,10 @@ func (v *visit) pausesOver(ctx context.Context, f filter) ([]pause, error) {
 
 func (v *visit) listPauses(ctx context.Context) error {
 	f := v.filter()
-	return v.pauses(ctx, http.StatusOK, pausesPage{Form: pauseForm{Account: f.Account, Action: f.Action, Lane: f.Lane}})
+	return v.pauses(ctx, http.StatusOK, f, pausesPage{Form: pauseForm{Account: f.Account, Action: f.Action, Lane: f.Lane}})
 }
 
-func (v *visit) pauses(ctx context.Context, status int, p pausesPage) (err error) {
-	f := v.filter()
+func (v *visit) pauses(ctx context.Context, status int, f filter, p pausesPage) (err error) {
 	if p.Pauses, err = v.pausesOver(ctx, f); err != nil {
 		return err
 	}
@@ -109,16 +108,18 @@ func (v *visit) changePauses(ctx context.Context) error {
 	default:
 		refusal, err = v.pause(ctx, &f)
 	}
-	switch {
+	switch idle, isProblem := errors.AsType[*problemError](err); {
 	case errors.Is(err, retry.ErrInvalid):
 		refusal = complaint(err)
+	case isProblem:
+		return v.pauses(ctx, idle.status, filter{}, pausesPage{Alert: unchanged + idle.message})
 	case err != nil:
 		return err
 	case refusal == "":
 		v.redirect(link("view", viewPauses, "changed", "1"))
 		return nil
 	}
-	return v.pauses(ctx, http.StatusUnprocessableEntity, pausesPage{Form: f, Alert: unchanged + refusal})
+	return v.pauses(ctx, http.StatusUnprocessableEntity, v.filter(), pausesPage{Form: f, Alert: unchanged + refusal})
 }
 
 func (v *visit) pause(ctx context.Context, f *pauseForm) (refusal string, _ error) {
@@ -138,15 +139,41 @@ func (v *visit) pause(ctx context.Context, f *pauseForm) (refusal string, _ erro
 			return "No operation has those names; letter case counts. Correct them, or tick the box.", nil
 		}
 	}
-	return "", v.box.Pause(ctx, outbox.Pause{Action: f.Action, Accounts: scope, Lane: f.Lane, By: v.operator.Name, Why: f.Why})
+	p := outbox.Pause{Action: f.Action, Accounts: scope, Lane: f.Lane, By: v.operator.Name, Why: f.Why}
+	if err := v.box.Pause(ctx, p); err != nil {
+		return "", err
+	}
+	return "", v.checkRecorded(ctx, p)
+}
+
+// checkRecorded returns a problem if p gave way to another's pause. An earlier post of the same form is no other.
+func (v *visit) checkRecorded(ctx context.Context, p outbox.Pause) error {
+	inForce, err := v.box.Pauses(ctx, p.Accounts)
+	_, forAll := p.Accounts.Names()
+	inForce = slices.DeleteFunc(inForce, func(q outbox.Paused) bool {
+		return q.Action != p.Action || q.Lane != p.Lane || forAll != (q.Account == "")
+	})
+	if len(inForce) == 0 || slices.ContainsFunc(inForce, func(q outbox.Paused) bool { return q.By == p.By && q.Why == p.Why }) {
+		return err
+	}
+	return &problemError{http.StatusConflict, inForce[0].By + " has paused that already. That pause stays, with its reason."}
 }
 
 // unpause ends the pause that the page showed, and never one that has taken its place.
 func (v *visit) unpause(ctx context.Context, f pauseForm) (refusal string, _ error) {
-	pauses, err := v.pausesOver(ctx, v.filter())
-	i := slices.IndexFunc(pauses, func(p pause) bool { return p.Name == f.Ends })
-	if err != nil || i < 0 { // it has ended already, as after a double click
+	shown, err := v.pausesOver(ctx, v.filter())
+	if err != nil {
 		return "", err
+	}
+	// A lane's pause for all accounts leaves one account's page when that has no more work there.
+	wider, err := v.pausesOver(ctx, filter{})
+	pauses := slices.Concat(shown, slices.DeleteFunc(wider, func(p pause) bool { return p.Account != "" }))
+	i := slices.IndexFunc(pauses, func(p pause) bool { return p.Name == f.Ends })
+	switch {
+	case err != nil:
+		return "", err
+	case i < 0:
+		return "", &problemError{http.StatusConflict, "That pause had ended already. Here is what is paused now."}
 	}
 	p, scope := pauses[i], outbox.AllAccounts()
 	if !p.MayEnd {

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"github.com/retry/retry"
 	"github.com/retry/retry/durable/internal/scenetest"
@@ -35,14 +36,30 @@ func TestPauseALaneAndUnpauseIt(t *testing.T) {
 		pause := s.click(s.open(r), "The pause that it waits for")
 		assert.Contains(t, pause.text(), "By on-call Why their maintenance")
 
-		for range 2 {
-			assert.Equal(t, "There are no pauses to see", s.follow(s.submit(pause, "why", "it is over")).heading())
-		}
+		second := s.submit(form, "why", "our maintenance")
+		assert.Equal(t, http.StatusConflict, second.status)
+		assert.Contains(t, second.text(), "Nothing was changed. on-call has paused that already")
+
+		assert.Equal(t, "There are no pauses to see", s.follow(s.submit(pause, "why", "it is over")).heading())
 		assert.Equal(t, outbox.Succeeded, s.Step(r, nil).State)
 
 		s.submit(form, "why", "more maintenance")
-		assert.Equal(t, "1 pause is in force", s.follow(s.submit(pause, "why", "it is over")).heading(), "an old form ends no later pause")
+		stale := s.submit(pause, "why", "it is over")
+		assert.Contains(t, stale.heading(), "1 pause is in force", "an old form ends no later pause")
+		assert.Contains(t, stale.text(), "Nothing was changed. That pause had ended already.")
 	})
+}
+
+func TestAPauseThatHasLeftThePageIsStillEnded(t *testing.T) {
+	s := newSite(t, storetest.SQLite(t), as(onCall))
+	s.Lane = "north"
+	r := s.Deliver(item{Account: "acme", Key: "waiting"})
+	s.submit(s.click(s.get("?view=lanes"), "Pause it…"), "why", "their maintenance")
+	pause := s.click(s.open(r), "The pause that it waits for")
+	s.serve(choose(s.Get(r), "cancel"))
+	require.Equal(t, outbox.Cancelled, s.Get(r).State)
+
+	assert.Equal(t, "There are no pauses to see", s.follow(s.submit(pause, "why", "it is over")).heading())
 }
 
 func TestAPauseThatWouldHoldNothingIsQueried(t *testing.T) {

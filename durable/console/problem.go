@@ -11,6 +11,7 @@ import (
 	"github.com/retry/retry"
 	"github.com/retry/retry/durable/inbox"
 	"github.com/retry/retry/durable/outbox"
+	"github.com/retry/retry/internal/mask"
 )
 
 // problemError is an error in words that the operator may read.
@@ -76,7 +77,7 @@ func (v *visit) fail(err error) {
 // databaseFailed logs err, and returns what to tell the operator.
 func (v *visit) databaseFailed(err error) (status int, message string) {
 	if v.r.Context().Err() == nil {
-		v.cfg.Logger.ErrorContext(v.r.Context(), "console: the database failed", "error", err)
+		v.cfg.Logger.ErrorContext(v.r.Context(), "console: the database failed", "error", mask.Text(err.Error()))
 	}
 	if errors.Is(err, context.DeadlineExceeded) {
 		return http.StatusServiceUnavailable, "The database did not answer in time. It may be locked or overloaded."
@@ -99,6 +100,7 @@ var pageTerms = strings.NewReplacer(
 	"Change.By", "your name", "Bulk.By", "your name", "Pause.By", "your name",
 	"LaneFilter.Action", "the action", "Filter.Action", "the action", "Pause.Action", "the action",
 	"LaneFilter.Name", "the lane", "Filter.Lane", "the lane", "Pause.Lane", "the lane", "Filter.Workflow", "the workflow", "Pause.Accounts", "the pause",
+	"Bulk.From is not from a Match or a Tally", "the form or the link is damaged",
 	"LaneFilter.After is not the Next of a page", "the link to this page is damaged",
 	"Filter.After is not the Next of a page", "the link to this page is damaged",
 )

@@ -19,7 +19,7 @@ type round struct {
 }
 
 // rounds remembers the latest, so that a double click or a reload gets the result
-// of the first post, and does not resume again what has been blocked again.
+// of the first post. A round that is forgotten runs again, and the outbox refuses what it changed.
 type rounds struct {
 	mu     sync.Mutex
 	latest []keptRound

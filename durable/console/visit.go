@@ -3,16 +3,19 @@ package console
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net/http"
 	"net/url"
 	"strings"
 
 	"github.com/retry/retry"
+	"github.com/retry/retry/durable/internal/contain"
 	"github.com/retry/retry/durable/outbox"
+	"github.com/retry/retry/internal/mask"
 )
 
-// maxForm is the limit on a posted form, in bytes.
-const maxForm = 64 << 10
+// The limits on a posted form, in bytes. That of a change to many also holds an outbox.Match.From.
+const maxForm, maxBulkForm = 64 << 10, 64<<10 + 1<<20
 
 // The pages other than the list and an operation, as the query's view names them.
 const (
@@ -37,8 +40,10 @@ func (v *visit) admit() error {
 	if err := v.origins.Check(v.r); err != nil {
 		return v.forbid(err, "This request came from another site, so nothing was changed.")
 	}
-	operator, err := v.authorize(v.r)
+	operator, err := v.identify()
 	switch accounts, all := operator.Accounts.Names(); {
+	case errors.Is(err, errAuthorizePanicked):
+		return err
 	case err != nil:
 		return v.forbid(err, "You may not use this console.")
 	case strings.TrimSpace(operator.Name) == "":
@@ -47,14 +52,28 @@ func (v *visit) admit() error {
 		return v.forbid(errors.New("the Authorize hook left Operator.Accounts empty"), "You may not see any account.")
 	}
 	v.operator = operator
+	if _, err := url.ParseQuery(v.r.URL.RawQuery); err != nil { // v.query lacks that part, so a filter would be wider
+		return &problemError{http.StatusBadRequest, "This link is damaged: a % or a ; in it is not encoded."}
+	}
 	if v.r.Method == http.MethodPost {
 		return v.readForm()
 	}
 	return nil
 }
 
+var errAuthorizePanicked = &problemError{http.StatusInternalServerError, "Signing in failed, and the server's log says how."}
+
+// identify calls the application's hook, and contains its panic.
+func (v *visit) identify() (operator Operator, err error) {
+	if p := contain.Run(func() { operator, err = v.authorize(v.r) }); p != nil {
+		v.cfg.Logger.ErrorContext(v.r.Context(), "console: the Authorize hook panicked", "panic", p.Summary(), "stack", p.Stack)
+		return Operator{}, errAuthorizePanicked
+	}
+	return operator, err
+}
+
 func (v *visit) forbid(cause error, message string) error {
-	v.cfg.Logger.WarnContext(v.r.Context(), "console: refused a request", "error", cause)
+	v.cfg.Logger.WarnContext(v.r.Context(), "console: refused a request", "error", mask.Text(cause.Error()))
 	return &problemError{http.StatusForbidden, message}
 }
 
@@ -62,10 +81,14 @@ func (v *visit) readForm() error {
 	if v.operator.ReadOnly {
 		return errReadOnly
 	}
-	v.r.Body = http.MaxBytesReader(v.w, v.r.Body, maxForm)
+	limit := int64(maxForm)
+	if v.param("view") == viewBulk {
+		limit = maxBulkForm
+	}
+	v.r.Body = http.MaxBytesReader(v.w, v.r.Body, limit)
 	err := v.r.ParseForm()
 	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
-		return &problemError{http.StatusRequestEntityTooLarge, "The form is over 64 KiB, so nothing was changed."}
+		return &problemError{http.StatusRequestEntityTooLarge, fmt.Sprintf("The form is over %d KiB, so nothing was changed.", limit>>10)}
 	}
 	if err != nil {
 		return errDamagedForm

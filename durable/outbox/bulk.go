@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
 	"slices"
 	"time"
 )
@@ -20,7 +19,8 @@ type Bulk struct {
 
 	By, Why string // as in Change; Matching does not need them
 
-	// From is where to start, as [Outbox.Matching] or Tally.Next gave it. Empty is the beginning.
+	// From is Match.From, to change only what was counted, or Tally.Next, to go on.
+	// With none, ChangeAll makes its own count.
 	From string
 
 	// StopAfter is for a caller that cannot wait, such as a web request: after so long,
@@ -28,10 +28,13 @@ type Bulk struct {
 	StopAfter time.Duration
 }
 
-// Tally is how far [Outbox.ChangeAll] has come.
+// Tally is how far [Outbox.ChangeAll] has come. When all is done, Changed and Refused add up to Match.Count.
 type Tally struct {
 	Changed int64
-	Refused int64 // these matched, but did not take the order when their turn came
+	Refused int64 // these did not take the order when their turn came
+
+	// Became counts the changed by their new state. One that is cancelled after it may have happened is Uncertain.
+	Became map[State]int64
 
 	// Reasons counts the refusals by their cause, in words.
 	Reasons map[string]int64
@@ -40,49 +43,42 @@ type Tally struct {
 	Next string
 }
 
-// Matching returns exactly how many operations b's filter matches now. Some of them may
-// refuse the order. It also returns a Bulk.From that leaves alone whatever is enqueued
-// later, so that a person's yes does not reach what came while they thought.
-func (o *Outbox) Matching(ctx context.Context, b Bulk) (total int64, from string, _ error) {
-	if err := b.validate(); err != nil {
-		return 0, "", err
+// Add adds a later tally to t, and takes its Next.
+func (t *Tally) Add(later Tally) {
+	t.Changed, t.Next = t.Changed+later.Changed, later.Next
+	for state, n := range later.Became {
+		t.Became = plus(t.Became, state, n)
 	}
-	var all stretch
-	err := o.count(ctx, func(c counter) (err error) {
-		if all.last, err = c.tx.Outbox().LastNumber(ctx); err != nil {
-			return err
-		}
-		for _, state := range b.Filter.states() {
-			n, _, err := c.tx.Outbox().Count(ctx, b.Accounts.selection(state, b.Filter), math.MaxInt64)
-			if total += n; err != nil {
-				return err
-			}
-		}
-		return nil
-	})
-	if err != nil {
-		return 0, "", err
+	for reason, n := range later.Reasons {
+		t.refuse(reason, n)
 	}
-	return total, all.String(), nil
 }
 
-// ChangeAll does what Resume, Cancel or Replay does to each operation that matches b,
-// as that operation then is. It goes through them once, oldest first, and leaves alone
-// those enqueued after it began. It works in short transactions, while workers go on,
-// and after each it calls progress, if that is not nil. It may leave Action.OnSettle to a worker.
-// Unlike Resume, it never undoes a cancellation.
+func (t *Tally) refuse(reason string, n int64) {
+	t.Refused, t.Reasons = t.Refused+n, plus(t.Reasons, reason, n)
+}
+
+// ChangeAll does what Resume, Cancel or Replay does to each operation that was counted
+// for b, oldest first. It never touches another, whatever has entered the filter since.
+// It refuses one that has left the filter, even if it is back, or that a person has
+// changed meanwhile, so to repeat a call with the same Bulk.From is harmless.
+//
+// It works in short transactions, while workers go on, and after each it calls progress,
+// if that is not nil. It may leave Action.OnSettle to a worker. Unlike Resume, it never
+// undoes a cancellation.
 //
 // With an error, such as that of ctx, it returns what it has done so far, which stays
-// done. Go on from Tally.Next, or start again to take up what matches then.
+// done. Go on from Tally.Next, or count again to take up what matches then.
 func (o *Outbox) ChangeAll(ctx context.Context, b Bulk, progress func(Tally)) (Tally, error) {
-	if err := errors.Join(b.validate(), pkg.Name("Bulk.By", b.By), pkg.Note("Bulk.Why", b.Why)); err != nil {
+	if err := errors.Join(b.validate(), pkg.Name("Bulk.By", b.By), pkg.Note("Bulk.Why", b.Why), roll(b.From).check()); err != nil {
 		return Tally{Next: b.From}, err
 	}
 	s := sweep{outbox: o, bulk: b, order: order{step: b.Step, by: b.By, why: b.Why}, pace: o.db.Pace(), progress: progress}
-	if err := s.run(ctx); err != nil {
-		return s.tally, fmt.Errorf("outbox: %s: %w", b.Step, errors.Join(err, unless(err, ctx.Err())))
+	err := s.run(ctx)
+	if s.tally.Next = s.next(); err != nil {
+		err = fmt.Errorf("outbox: %s: %w", b.Step, errors.Join(err, unless(err, ctx.Err())))
 	}
-	return s.tally, nil
+	return s.tally, err
 }
 
 // unless returns cause, or nil if err has it already. A driver need not say that a context ended its statement.
@@ -100,6 +96,12 @@ func (b Bulk) States() []State {
 		return nil
 	}
 	return slices.DeleteFunc(States(), func(s State) bool { return !Record{State: s, Replayable: s == Failed}.Allows(b.Step) })
+}
+
+// names reports whether r has the account, action, lane and workflow that b asks for.
+func (b *Bulk) names(r *row) bool {
+	is := func(name, want string) bool { return want == "" || name == want }
+	return b.Accounts.Includes(r.account) && is(r.action, b.Filter.Action) && is(r.lane, b.Filter.Lane) && is(r.workflow, b.Filter.Workflow)
 }
 
 func (b *Bulk) validate() error {

@@ -18,6 +18,28 @@ func bulk(step outbox.Step, states ...outbox.State) outbox.Bulk {
 	return outbox.Bulk{Step: step, Accounts: outbox.Accounts("acme"), Filter: outbox.Filter{States: states}, By: "on-call", Why: "the token is fixed"}
 }
 
+// became is the tally of n operations that all took an order.
+func became(state outbox.State, n int64) outbox.Tally {
+	return outbox.Tally{Changed: n, Became: map[outbox.State]int64{state: n}}
+}
+
+// counted returns the order for what it matches now, which must be n operations.
+func (r *rig) counted(order outbox.Bulk, n int64) outbox.Bulk {
+	r.t.Helper()
+	m, err := r.Matching(r.t.Context(), order)
+	require.NoError(r.t, err)
+	require.Equal(r.t, n, m.Count)
+	order.From = m.From
+	return order
+}
+
+func (r *rig) changeAll(order outbox.Bulk) outbox.Tally {
+	r.t.Helper()
+	tally, err := r.ChangeAll(r.t.Context(), order, nil)
+	require.NoError(r.t, err)
+	return tally
+}
+
 func (r *rig) inState(scope outbox.Scope, state outbox.State) int {
 	r.t.Helper()
 	counts, err := r.CountMatching(r.t.Context(), scope, outbox.Filter{States: []outbox.State{state}})
@@ -39,9 +61,7 @@ func TestChangeAllMeetsEachOperationOnceWhileTheTokenIsStillBad(t *testing.T) {
 		r.awaitBlocked(305)
 
 		order := bulk(outbox.StepResume, outbox.Blocked, outbox.Uncertain, outbox.Blocked)
-		n, _, err := r.Matching(t.Context(), order)
-		require.NoError(t, err)
-		assert.EqualValues(t, 300, n)
+		r.counted(order, 300)
 
 		var seen []int64
 		tally, err := r.console().ChangeAll(t.Context(), order, func(so outbox.Tally) {
@@ -50,7 +70,7 @@ func TestChangeAllMeetsEachOperationOnceWhileTheTokenIsStillBad(t *testing.T) {
 			r.awaitBlocked(306) // all that were resumed match again
 		})
 		require.NoError(t, err)
-		assert.Equal(t, outbox.Tally{Changed: 300}, tally)
+		assert.Equal(t, became(outbox.Pending, 300), tally)
 		assert.Equal(t, []int64{250, 300}, seen)
 		assert.Equal(t, 305+300+1, s.calls(), "neither the late one nor the other account's were resumed")
 
@@ -71,7 +91,7 @@ func TestChangeAllCanBeInterruptedAndRunAgain(t *testing.T) {
 
 		tally, err = r.ChangeAll(t.Context(), bulk(outbox.StepCancel, outbox.Pending), nil)
 		require.NoError(t, err)
-		assert.Equal(t, outbox.Tally{Changed: 50}, tally)
+		assert.Equal(t, became(outbox.Cancelled, 50), tally)
 	})
 }
 
@@ -81,7 +101,9 @@ func TestChangeAllTakesEachOperationAsItThenIs(t *testing.T) {
 		r.add(backlog("acme", "k", 252)...)
 		tally, err := r.ChangeAll(t.Context(), bulk(outbox.StepCancel, outbox.Pending), func(outbox.Tally) { r.step("k-251") })
 		require.NoError(t, err)
-		assert.Equal(t, outbox.Tally{Changed: 251, Refused: 1, Reasons: map[string]int64{"it had become uncertain": 1}}, tally)
+		assert.Equal(t, outbox.Tally{
+			Changed: 251, Became: map[outbox.State]int64{outbox.Cancelled: 251}, Refused: 1, Reasons: map[string]int64{"it had become uncertain": 1},
+		}, tally)
 		assert.False(t, r.get("k-251").CancelRequested)
 	})
 }
@@ -127,7 +149,7 @@ func TestCancellingManyLeavesTheirHooksAndSuccessorsToRun(t *testing.T) {
 		order.Filter.Lane = "a"
 		tally, err := r.ChangeAll(t.Context(), order, nil)
 		require.NoError(t, err)
-		assert.Equal(t, outbox.Tally{Changed: 3}, tally)
+		assert.Equal(t, became(outbox.Cancelled, 3), tally)
 
 		r.run()
 		assert.ElementsMatch(t, []retry.Key{"a-1", "a-2", "a-3", "b-1"}, []retry.Key{receive(t, settled), receive(t, settled), receive(t, settled), receive(t, settled)})
@@ -145,7 +167,7 @@ func TestReplayingManyRefusesWhatReplayRefuses(t *testing.T) {
 		}
 		tally, err := r.ChangeAll(t.Context(), bulk(outbox.StepReplay, outbox.Failed), nil)
 		require.NoError(t, err)
-		assert.Equal(t, outbox.Tally{Changed: 2, Refused: 2, Reasons: map[string]int64{
+		assert.Equal(t, outbox.Tally{Changed: 2, Became: map[outbox.State]int64{outbox.Pending: 2}, Refused: 2, Reasons: map[string]int64{
 			"cannot replay it: the receiver declined it for good":             1,
 			"cannot replay it: a later operation of its sequence has started": 1,
 		}}, tally)
@@ -168,7 +190,7 @@ func TestABulkThatSaysTooLittleOrTooMuchIsRefused(t *testing.T) {
 	} {
 		order := bulk(outbox.StepCancel, outbox.Pending)
 		spoil(&order)
-		_, _, err := r.Matching(t.Context(), order)
+		_, err := r.Matching(t.Context(), order)
 		require.ErrorContains(t, err, want)
 		_, err = r.ChangeAll(t.Context(), order, nil)
 		require.ErrorIs(t, err, retry.ErrInvalid)

@@ -72,7 +72,7 @@ func TestASharedLaneShowsEachScopeOnlyItsOwn(t *testing.T) {
 		order.Filter.Lane = "shared"
 		tally, err := r.ChangeAll(t.Context(), order, nil)
 		require.NoError(t, err)
-		assert.Equal(t, outbox.Tally{Changed: 2}, tally)
+		assert.Equal(t, became(outbox.Cancelled, 2), tally)
 		assert.Equal(t, 5, r.inState(other, outbox.Pending))
 	})
 }

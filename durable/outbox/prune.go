@@ -69,7 +69,7 @@ func (o *Outbox) pruneState(state State, ours func(*row) bool) upkeep.Batch {
 			}
 			cutoff := now.Add(-age)
 			for _, r := range rows {
-				if after = r.seq; r.Next == "" && r.changed().Before(cutoff) && !r.holdsLaneAt(now) && ours(r) {
+				if after = r.seq; r.prunableAt(now, age) && ours(r) {
 					old = append(old, r)
 				}
 			}

@@ -2,22 +2,20 @@ package outbox
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 	"time"
 
-	"github.com/retry/retry"
 	"github.com/retry/retry/durable/internal/store"
 )
 
-// A sweep reads so many numbers ahead, and changes so many operations in one transaction.
-const sweepAhead, sweepBatch = 10_000, 250
+// sweepBatch is how many operations a sweep changes in one transaction.
+const sweepBatch = 250
 
-// A sweep is one call of ChangeAll. It goes by the operations' numbers, across all
-// the filter's states at once, so it meets none twice however their states change.
+// A sweep is one call of ChangeAll.
 type sweep struct {
 	outbox   *Outbox
 	bulk     Bulk
@@ -25,112 +23,100 @@ type sweep struct {
 	pace     func(context.Context)
 	progress func(Tally)
 	tally    Tally
+
+	batch map[int64]int64 // what is left of the current one: the revision that was counted, by number
+	rest  roll
 }
 
-// A stretch is the numbers that a sweep has yet to go through: beyond after, and up to last.
-type stretch struct{ after, last int64 }
-
-func (s stretch) String() string { return fmt.Sprintf("%d-%d", s.after, s.last) }
-
-func (s *sweep) start(ctx context.Context) (rest stretch, err error) {
-	if s.bulk.From == "" {
-		rest.last, err = s.outbox.db.Outbox().LastNumber(ctx)
-	} else if _, err = fmt.Sscanf(s.bulk.From, "%d-%d", &rest.after, &rest.last); err != nil {
-		err = pkg.Invalid("Bulk.From is not from Matching or Tally.Next")
-	}
-	return rest, err
-}
+var (
+	errGone    = fmt.Errorf("%w: it is no longer stored", ErrNotAllowed)
+	errMovedOn = fmt.Errorf("%w: it changed after it was counted", ErrNotAllowed)
+)
 
 func (s *sweep) run(ctx context.Context) error {
-	began := time.Now()
-	rest, err := s.start(ctx)
-	if err != nil {
-		return err
-	}
-	s.tally.Next = rest.String()
-	for timeIsUp := false; ; {
-		seqs, err := s.next(ctx, rest)
+	s.rest = roll(s.bulk.From)
+	for began, timeIsUp := time.Now(), false; !timeIsUp && !s.done(); {
+		s.tally.Next = string(s.rest)
+		marks, rest, err := s.rest.batch()
+		switch {
+		case err != nil:
+		case marks == nil:
+			err = s.count(ctx)
+		default:
+			s.rest = rest
+			err = s.change(ctx, marks)
+		}
 		if err != nil {
 			return err
 		}
-		if len(seqs) == 0 {
-			s.tally.Next = ""
-			return nil
-		}
-		for batch := range slices.Chunk(seqs, sweepBatch) {
-			if timeIsUp {
-				return nil
-			}
-			if err := s.change(ctx, batch); err != nil {
-				return err
-			}
-			rest.after = batch[len(batch)-1]
-			s.tally.Next = rest.String()
-			timeIsUp = s.bulk.StopAfter > 0 && time.Since(began) >= s.bulk.StopAfter
-		}
-	}
-}
-
-// next returns the first numbers of rest that match.
-func (s *sweep) next(ctx context.Context, rest stretch) (seqs []int64, _ error) {
-	err := s.outbox.db.Read(ctx, func(tx store.Session) error {
-		for _, state := range s.bulk.Filter.states() {
-			more, err := tx.Outbox().Numbers(ctx, s.bulk.Accounts.selection(state, s.bulk.Filter), store.Page{After: rest.after, Limit: sweepAhead})
-			if seqs = append(seqs, more...); err != nil {
-				return err
-			}
-		}
-		return nil
-	})
-	slices.Sort(seqs)
-	within, _ := slices.BinarySearch(seqs, rest.last+1)
-	return seqs[:min(within, sweepAhead)], err
-}
-
-// change takes what it can of a batch in one transaction, and then the rest one by one.
-func (s *sweep) change(ctx context.Context, seqs []int64) error {
-	s.pace(ctx)
-	rest, err := s.changeTogether(ctx, seqs)
-	if err != nil || len(rest) == 0 {
-		return err
-	}
-	ids, err := s.outbox.db.Outbox().IDs(ctx, rest)
-	if err != nil {
-		return err
-	}
-	for _, id := range ids {
-		s.pace(ctx)
-		_, err := s.outbox.amend(ctx, retry.Key(id), func(ctx context.Context, tx store.Session, c *change, now moment) error {
-			if !slices.Contains(rest, c.seq) { // it was pruned, and its key used again
-				return ErrNotFound
-			}
-			return s.carryOut(ctx, tx, c, now.store)
-		})
-		switch {
-		case err == nil:
-			s.note(1, nil)
-		case errors.Is(err, ErrNotAllowed):
-			s.note(0, []error{err})
-		case !errors.Is(err, ErrNotFound):
-			return err
-		}
+		timeIsUp = s.bulk.StopAfter > 0 && time.Since(began) >= s.bulk.StopAfter
 	}
 	return nil
 }
 
-// changeTogether returns the numbers that it left: of the operations that are locked,
-// and of replays in a sequence, where a refusal must roll back a transaction.
-func (s *sweep) changeTogether(ctx context.Context, seqs []int64) (rest []int64, _ error) {
-	var (
-		o        = s.outbox
-		refusals []error
-		taken    = map[int64]bool{}
-	)
+func (s *sweep) done() bool { return len(s.batch) == 0 && s.rest == stretch{}.roll() }
+
+// next returns Tally.Next.
+func (s *sweep) next() string {
+	if s.done() {
+		return ""
+	}
+	var left rollWriter
+	for _, seq := range s.numbers() {
+		left.add(mark{seq, s.batch[seq]})
+	}
+	return string(left.then(s.rest))
+}
+
+func (s *sweep) numbers() []int64 { return slices.Sorted(maps.Keys(s.batch)) }
+
+// count counts on, for a caller that has not.
+func (s *sweep) count(ctx context.Context) error {
+	m, err := s.outbox.match(ctx, &s.bulk, s.rest)
+	if err != nil {
+		return err
+	}
+	for reason, n := range m.leftOut {
+		s.tally.refuse(reason, n)
+	}
+	s.rest = m.counted.then(m.rest.roll())
+	return nil
+}
+
+// change takes what it can of a batch in one transaction, and then the rest one by one.
+func (s *sweep) change(ctx context.Context, marks []mark) error {
+	s.batch = make(map[int64]int64, len(marks))
+	for _, m := range marks {
+		s.batch[m.seq] = m.revision
+	}
+	s.pace(ctx)
+	if err := s.changeTogether(ctx); err != nil || len(s.batch) == 0 {
+		return err
+	}
+	rows, err := allRows(s.outbox.db.Outbox().Numbered(ctx, s.numbers()))
+	if err != nil {
+		return err
+	}
+	for _, r := range rows {
+		if err := s.changeOne(ctx, r); err != nil {
+			return err
+		}
+	}
+	for seq := range s.batch {
+		s.note(nil, map[int64]error{seq: errGone})
+	}
+	return nil
+}
+
+// changeTogether leaves the operations that are locked, and replays in a sequence,
+// where a refusal must roll back a transaction.
+func (s *sweep) changeTogether(ctx context.Context) error {
+	o, refusals := s.outbox, map[int64]error{}
 	saved, err := o.commit(ctx, o.patience(), func(ctx context.Context, tx store.Session) ([]*change, error) {
 		if _, err := o.beginWork(ctx, tx); err != nil {
 			return nil, err
 		}
-		rows, err := allRows(tx.Outbox().LockEach(ctx, seqs))
+		rows, err := allRows(tx.Outbox().LockEach(ctx, s.numbers()))
 		if err != nil {
 			return nil, err
 		}
@@ -145,12 +131,12 @@ func (s *sweep) changeTogether(ctx context.Context, seqs []int64) (rest []int64,
 		}
 		var changes []*change
 		for _, c := range batch.list {
-			taken[c.seq], c.action = true, find(o.registered(), c.row.action, c.version)
+			c.action = find(o.registered(), c.row.action, c.version)
 			switch err := s.carryOut(ctx, tx, c, now); {
 			case err == nil:
 				changes = append(changes, c)
 			case errors.Is(err, ErrNotAllowed):
-				refusals = append(refusals, err)
+				refusals[c.seq] = err
 			default:
 				return nil, err
 			}
@@ -161,40 +147,84 @@ func (s *sweep) changeTogether(ctx context.Context, seqs []int64) (rest []int64,
 		asking, cancel := context.WithTimeout(context.WithoutCancel(ctx), lastWrite)
 		defer cancel()
 		if saved = o.confirm(asking, saved); len(saved) == 0 {
-			return nil, err
+			return err
 		}
 	}
 	for _, c := range saved {
 		o.tellObservers(ctx, c)
 	}
-	s.note(len(saved), refusals)
-	return slices.DeleteFunc(slices.Clone(seqs), func(seq int64) bool { return taken[seq] }), nil
+	s.note(saved, refusals)
+	return nil
 }
 
-// carryOut gives the order to an operation that still matches. Of all that a filter names, only the state can change.
+func (s *sweep) changeOne(ctx context.Context, r *row) error {
+	s.pace(ctx)
+	changed, err := s.outbox.amend(ctx, r.id, func(ctx context.Context, tx store.Session, c *change, now moment) error {
+		if c.seq != r.seq { // it was pruned, and its key used again
+			return errGone
+		}
+		return s.carryOut(ctx, tx, c, now.store)
+	})
+	switch {
+	case err == nil:
+		s.note([]*change{changed}, nil)
+	case errors.Is(err, ErrNotAllowed):
+		s.note(nil, map[int64]error{r.seq: err})
+	case !errors.Is(err, ErrNotFound):
+		return err
+	}
+	return nil
+}
+
+// carryOut gives the order to an operation that has matched ever since it was counted.
 func (s *sweep) carryOut(ctx context.Context, tx store.Session, c *change, now time.Time) error {
 	switch {
+	case !s.bulk.names(&c.row): // Bulk.From may have been through a browser, and grants nothing
+		return errGone
 	case !slices.Contains(s.bulk.Filter.States, c.State):
 		return fmt.Errorf("%w: it had become %s", ErrNotAllowed, c.State)
-	case s.order.step == StepResume && c.Cancelled:
-		return fmt.Errorf("%w: someone cancelled it, which only resuming it by itself undoes", ErrNotAllowed)
+	}
+	if err := s.checkStayed(ctx, tx, c); err != nil {
+		return err
+	}
+	if err := s.bulk.refusal(c); err != nil {
+		return err
 	}
 	return s.order.carryOut(ctx, tx, c, now)
 }
 
-// note counts what a transaction did, and tells the workers and the caller.
-func (s *sweep) note(changed int, refusals []error) {
-	s.tally.Changed += int64(changed)
-	for _, err := range refusals {
-		if s.tally.Refused++; s.tally.Reasons == nil {
-			s.tally.Reasons = map[string]int64{}
+// checkStayed refuses an operation that has left the filter and come back, or that a
+// person has decided on. An attempt that left it where it was does not matter.
+func (s *sweep) checkStayed(ctx context.Context, tx store.Session, c *change) error {
+	counted, stored := s.batch[c.seq], c.revision-1
+	if counted == stored {
+		return nil
+	}
+	lines, err := tx.Outbox().History(ctx, c.seq, counted+1, stored)
+	movedOn := func(e Entry) bool { return e.By != "" || !slices.Contains(s.bulk.Filter.States, e.State) }
+	for _, line := range lines {
+		var entries []Entry
+		if json.Unmarshal([]byte(line), &entries) != nil || slices.ContainsFunc(entries, movedOn) {
+			return errMovedOn
 		}
-		s.tally.Reasons[strings.TrimPrefix(err.Error(), ErrNotAllowed.Error()+": ")]++
+	}
+	return err
+}
+
+// note counts what a transaction did, and tells the workers and the caller.
+func (s *sweep) note(changed []*change, refusals map[int64]error) {
+	for _, c := range changed {
+		delete(s.batch, c.seq)
+		s.tally.Changed, s.tally.Became = s.tally.Changed+1, plus(s.tally.Became, c.State, 1)
+	}
+	for seq, err := range refusals {
+		delete(s.batch, seq)
+		s.tally.refuse(inWords(err), 1)
 	}
 	s.outbox.enqueued.raise()
 	if s.progress != nil {
 		tally := s.tally
-		tally.Reasons = maps.Clone(tally.Reasons)
+		tally.Became, tally.Reasons = maps.Clone(tally.Became), maps.Clone(tally.Reasons)
 		s.progress(tally)
 	}
 }

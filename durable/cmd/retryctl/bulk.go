@@ -1,13 +1,9 @@
 package main
 
 import (
-	"bufio"
-	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"maps"
-	"slices"
 	"strings"
 	"time"
 
@@ -23,7 +19,7 @@ type oneOrMany struct {
 	Revision int64       `placeholder:"N" help:"With an ID: the revision that show gave. If the record has moved on, nothing is changed."`
 	reasonFlags
 	filterFlags
-	Yes bool `help:"With filters: do not ask first."`
+	yesFlag
 }
 
 type (
@@ -53,8 +49,8 @@ func (c *oneOrMany) run(ctx context.Context, s *session, step outbox.Step, singl
 	case c.Revision == 0:
 		return usage("an ID needs --revision, which show gives")
 	}
-	one := operationChange{c.ID, changeFlags{c.Revision, c.reasonFlags}}
-	return one.give(ctx, s, single)
+	one := operationChange{c.ID, changeFlags{c.Revision, c.reasonFlags, c.yesFlag}}
+	return one.give(ctx, s, string(step), single)
 }
 
 // bulk returns the order that the flags give. It leaves the state unsaid only where there is no choice.
@@ -89,7 +85,7 @@ var consequences = map[outbox.Step]string{
 	outbox.StepResume: "Each gets a new budget and deadline. One that may have happened is sent only if a repeat is safe.",
 	outbox.StepCancel: "Nothing more is sent, for good. That does not stop the receiver, so one that may have happened is left uncertain. " +
 		"Workers go on sending the rest meanwhile, unless you pause first.",
-	outbox.StepReplay: "Each that can be replayed is sent, under the same ID, with a new budget and deadline.",
+	outbox.StepReplay: "Each is sent, under the same ID, with a new budget and deadline.",
 }
 
 func (c *oneOrMany) changeAll(ctx context.Context, s *session, step outbox.Step) error {
@@ -101,101 +97,82 @@ func (c *oneOrMany) changeAll(ctx context.Context, s *session, step outbox.Step)
 	if err != nil {
 		return err
 	}
-	matched, from, err := c.matching(ctx, s, box, b)
-	if err != nil {
-		return err
-	}
-	if matched == 0 {
-		s.noMatch("operation", c.named())
-		return s.tally(step, 0, outbox.Tally{})
-	}
-	s.note("%s: %s, in %s%s%s%s.", wording.Several(matched, "operation matches", "operations match"), either(b.Filter.States),
-		c.inWords(), oneName(b.Filter.Action).inWords("action"), c.Lane.inWords("lane"), c.Workflow.inWords("workflow"))
-	s.note("%s", consequences[step])
-	if !c.Yes {
-		if err := s.confirm(ctx, fmt.Sprintf("Go ahead and %s %s?", step, wording.Several(matched, "operation", "operations"))); err != nil {
-			return err
+	if parts := c.apart(); len(parts) > 1 { // a mistyped account must not hide among the others
+		for _, part := range parts {
+			if _, err := s.anyOperation(ctx, box, part, b.Filter, "operation"); err != nil {
+				return err
+			}
 		}
 	}
+	sum := bulkSum{leftOut: map[string]int64{}}
+	for more := true; more; more = b.From != "" {
+		if b.From, err = c.changePart(ctx, s, box, b, &sum); err != nil {
+			if sum.Changed == 0 {
+				return err
+			}
+			return fmt.Errorf("stopped after changing %s, which stay changed; run it again for the rest: %w", humanize.Comma(sum.Changed), cause(ctx, err))
+		}
+	}
+	if sum.matched == 0 && len(sum.leftOut) == 0 {
+		s.noMatch("operation", c.named())
+	}
+	return s.tally(step, sum)
+}
 
-	b.From = from
+// bulkSum is what all the parts of a change to many have done.
+type bulkSum struct {
+	outbox.Tally
+	matched int64
+	leftOut map[string]int64
+}
+
+// changePart counts, asks, and changes what it counted. It returns Match.Rest.
+func (c *oneOrMany) changePart(ctx context.Context, s *session, box *outbox.Outbox, b outbox.Bulk, sum *bulkSum) (rest string, _ error) {
+	m, err := box.Matching(ctx, b)
+	if err != nil {
+		return "", err
+	}
+	if m.Count > 0 {
+		s.note("%s: %s, in %s%s%s%s.", wording.Several(m.Count, "operation matches", "operations match"), either(b.Filter.States),
+			c.inWords(), oneName(b.Filter.Action).inWords("action"), c.Lane.inWords("lane"), c.Workflow.inWords("workflow"))
+	}
+	for _, left := range wording.Causes(m.LeftOut) {
+		sum.leftOut[left.Because] += left.Count
+		s.note("Left out: %s", left)
+	}
+	if m.Count == 0 {
+		return m.Rest, nil
+	}
+	if m.Rest != "" {
+		s.note("More match than one count covers. These are the oldest, and the next part is counted after them.")
+	}
+	s.note("%s", consequences[b.Step])
+	if err := c.confirm(ctx, s, fmt.Sprintf("Go ahead and %s %s?", b.Step, wording.Several(m.Count, "operation", "operations"))); err != nil {
+		return "", err
+	}
+
+	b.From = m.From
 	reported := time.Now()
 	tally, err := box.ChangeAll(ctx, b, func(so outbox.Tally) {
 		if time.Since(reported) >= progressEvery {
 			reported = time.Now()
-			s.note("%s of %s so far.", humanize.Comma(so.Changed+so.Refused), humanize.Comma(matched))
+			s.note("%s of %s so far.", humanize.Comma(so.Changed+so.Refused), humanize.Comma(m.Count))
 		}
 	})
-	if err != nil {
-		return fmt.Errorf("stopped after changing %s, which stay changed; run it again for the rest: %w", humanize.Comma(tally.Changed), cause(ctx, err))
-	}
-	return s.tally(step, matched, tally)
+	sum.Add(tally)
+	sum.matched += m.Count
+	return m.Rest, err
 }
 
-// matching counts account by account, so that a mistyped one does not hide among the others.
-func (c *oneOrMany) matching(ctx context.Context, s *session, box *outbox.Outbox, b outbox.Bulk) (total int64, earliest string, _ error) {
-	parts := c.apart()
-	for _, part := range parts {
-		b.Accounts = part.scope()
-		n, from, err := box.Matching(ctx, b)
-		if err != nil {
-			return 0, "", err
-		}
-		total, earliest = total+n, cmp.Or(earliest, from)
-		if n == 0 && len(parts) > 1 {
-			s.noMatch("operation of "+part.inWords(), true)
-		}
-	}
-	return total, earliest, nil
-}
-
-var errInterrupted = errors.New("interrupted")
-
-// cause returns err, or plainer words if a signal is behind it.
-func cause(ctx context.Context, err error) error {
-	if ctx.Err() != nil {
-		return errInterrupted
-	}
-	return err
-}
-
-var pastTense = map[outbox.Step]string{outbox.StepResume: "Resumed", outbox.StepCancel: "Cancelled", outbox.StepReplay: "Replayed"}
-
-func (s *session) tally(step outbox.Step, matched int64, t outbox.Tally) error {
-	reasons := slices.SortedFunc(maps.Keys(t.Reasons), func(a, b string) int {
-		return cmp.Or(cmp.Compare(t.Reasons[b], t.Reasons[a]), cmp.Compare(a, b))
-	})
+func (s *session) tally(step outbox.Step, sum bulkSum) error {
 	if s.json {
-		return s.out.json(tallyJSON{matched, t.Changed, t.Refused, each(reasons, func(r string) refusalJSON { return refusalJSON{r, t.Reasons[r]} })})
+		became := map[outbox.State]int64{} // never null
+		maps.Copy(became, sum.Became)
+		return s.out.json(tallyJSON{sum.matched, sum.Changed, became, sum.Refused, wording.Causes(sum.Reasons), wording.Causes(sum.leftOut)})
 	}
-	s.out.line("%s %s; %s refused.", pastTense[step], wording.Several(t.Changed, "operation", "operations"), humanize.Comma(t.Refused))
-	for _, reason := range reasons {
-		s.out.row("  "+humanize.Comma(t.Reasons[reason]), reason)
+	s.out.line("%s; %s refused.", wording.Outcome(step, sum.Tally), humanize.Comma(sum.Refused))
+	for _, refusal := range wording.Causes(sum.Reasons) {
+		s.out.line("  %s", refusal)
 	}
 	return nil
-}
-
-var errDeclined = errors.New("nothing was changed, because the answer was not yes")
-
-// confirm returns nil only if a person answers yes.
-func (s *session) confirm(ctx context.Context, question string) error {
-	if s.keyboard == nil {
-		return usage("nothing was changed, because there is no terminal to ask at; add --yes to go ahead")
-	}
-	fmt.Fprintf(s.stderr, "%s [y/N] ", question)
-	answer := make(chan string, 1)
-	go func() { // a read from a terminal cannot be interrupted
-		line, _ := bufio.NewReader(s.keyboard).ReadString('\n') // a failure is no yes
-		answer <- strings.ToLower(strings.TrimSpace(line))
-	}()
-	select {
-	case <-ctx.Done():
-		fmt.Fprintln(s.stderr)
-		return fmt.Errorf("nothing was changed: %w", errInterrupted)
-	case word := <-answer:
-		if word != "y" && word != "yes" {
-			return errDeclined
-		}
-		return nil
-	}
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"os/user"
+	"slices"
 	"strings"
 	"time"
 
@@ -37,6 +38,7 @@ type reasonFlags struct {
 type changeFlags struct {
 	Revision int64 `required:"" placeholder:"N" help:"The revision that show gave. If the record has moved on, nothing is changed."`
 	reasonFlags
+	yesFlag
 }
 
 type verdictFlags struct {
@@ -69,8 +71,8 @@ type operationChange struct {
 	changeFlags
 }
 
-// apply calls change with the operation as it stands, and prints the result.
-func (c *operationChange) apply(ctx context.Context, s *session, change func(*outbox.Outbox, outbox.Record, outbox.Change) (outbox.Record, error)) error {
+// apply calls change, which makes the named choice, with the operation as it stands. It prints the result.
+func (c *operationChange) apply(ctx context.Context, s *session, choice string, change func(*outbox.Outbox, outbox.Record, outbox.Change) (outbox.Record, error)) error {
 	by, err := c.name()
 	if err != nil {
 		return err
@@ -81,6 +83,9 @@ func (c *operationChange) apply(ctx context.Context, s *session, change func(*ou
 	}
 	r, err := box.Inspect(ctx, outbox.AllAccounts(), retry.Key(c.ID))
 	if err != nil {
+		return err
+	}
+	if err := c.ask(ctx, s, r, choice); err != nil {
 		return err
 	}
 	if r, err = change(box, r, outbox.Change{Account: r.Account, ID: r.ID, Revision: c.Revision, By: by, Why: c.Why}); err != nil {
@@ -94,6 +99,27 @@ func (c *operationChange) apply(ctx context.Context, s *session, change func(*ou
 	return nil
 }
 
+// ask says what follows from a choice, and asks. It leaves to the outbox what that will refuse.
+func (c *operationChange) ask(ctx context.Context, s *session, r outbox.Record, choice string) error {
+	choices := wording.Choices(r)
+	if choice == wording.Drop && r.CancelRequested { // they are then one choice
+		choice = wording.NotHappened
+	}
+	i := slices.IndexFunc(choices, func(c wording.Choice) bool { return c.Name == choice })
+	switch {
+	case r.Revision != c.Revision:
+		return fmt.Errorf("%w: it is at revision %d, not %d, and is %s", outbox.ErrChanged, r.Revision, c.Revision, r.State)
+	case i < 0:
+		return nil
+	}
+	what := fmt.Sprintf("The key %q of action %q, in account %q, is %s. %s", r.Key, r.Action, r.Account, r.State, choices[i].Consequence)
+	if choice != wording.Erase {
+		return c.confirmAtTerminal(ctx, s, what)
+	}
+	s.note("%s", what)
+	return c.confirm(ctx, s, "Go ahead and erase it?")
+}
+
 type resolveCommand struct {
 	verdictFlags
 	operationChange
@@ -105,7 +131,11 @@ func (c *resolveCommand) Run(ctx context.Context, s *session) error {
 	if c.NotHappened && c.Reference != "" {
 		return usage("--reference goes only with --happened")
 	}
-	return c.apply(ctx, s, func(box *outbox.Outbox, r outbox.Record, change outbox.Change) (outbox.Record, error) {
+	choice := wording.NotHappened
+	if c.Happened {
+		choice = wording.Happened
+	}
+	return c.apply(ctx, s, choice, func(box *outbox.Outbox, r outbox.Record, change outbox.Change) (outbox.Record, error) {
 		if err := mindObjection(r, change, c.Force || c.Happened); err != nil {
 			return r, err
 		}
@@ -117,8 +147,6 @@ func (c *resolveCommand) Run(ctx context.Context, s *session) error {
 // mindObjection refuses to say that r did not happen against the evidence, unless that is forced.
 func mindObjection(r outbox.Record, change outbox.Change, force bool) error {
 	switch objection := wording.Objection(r, time.Now()); {
-	case r.Revision != change.Revision: // the objection is to another revision
-		return fmt.Errorf("%w: it is at revision %d, not %d, and is %s", outbox.ErrChanged, r.Revision, change.Revision, r.State)
 	case objection != "" && !force:
 		return fmt.Errorf("%w: %s If you are sure that it did not happen, add --force", outbox.ErrNotAllowed, objection)
 	}
@@ -131,7 +159,7 @@ type dropCommand struct {
 }
 
 func (c *dropCommand) Run(ctx context.Context, s *session) error {
-	return c.apply(ctx, s, func(box *outbox.Outbox, r outbox.Record, change outbox.Change) (outbox.Record, error) {
+	return c.apply(ctx, s, wording.Drop, func(box *outbox.Outbox, r outbox.Record, change outbox.Change) (outbox.Record, error) {
 		if err := mindObjection(r, change, c.Force); err != nil {
 			return r, err
 		}
@@ -143,8 +171,8 @@ func (c *dropCommand) Run(ctx context.Context, s *session) error {
 // An order is a method of the outbox that needs nothing but a Change.
 type order func(*outbox.Outbox, context.Context, outbox.Change) (outbox.Record, error)
 
-func (c *operationChange) give(ctx context.Context, s *session, o order) error {
-	return c.apply(ctx, s, func(box *outbox.Outbox, _ outbox.Record, change outbox.Change) (outbox.Record, error) {
+func (c *operationChange) give(ctx context.Context, s *session, choice string, o order) error {
+	return c.apply(ctx, s, choice, func(box *outbox.Outbox, _ outbox.Record, change outbox.Change) (outbox.Record, error) {
 		return o(box, ctx, change)
 	})
 }
@@ -152,11 +180,11 @@ func (c *operationChange) give(ctx context.Context, s *session, o order) error {
 type settleCommand struct{ operationChange }
 
 func (c *settleCommand) Run(ctx context.Context, s *session) error {
-	return c.give(ctx, s, (*outbox.Outbox).Settle)
+	return c.give(ctx, s, wording.Settle, (*outbox.Outbox).Settle)
 }
 
 type eraseCommand struct{ operationChange }
 
 func (c *eraseCommand) Run(ctx context.Context, s *session) error {
-	return c.give(ctx, s, (*outbox.Outbox).Erase)
+	return c.give(ctx, s, wording.Erase, (*outbox.Outbox).Erase)
 }

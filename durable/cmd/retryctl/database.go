@@ -192,5 +192,6 @@ func (s *session) close() (err error) {
 	for _, c := range s.closers {
 		err = errors.Join(err, c.Close())
 	}
+	s.closers = nil
 	return err
 }

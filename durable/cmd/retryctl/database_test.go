@@ -3,6 +3,7 @@ package main
 import (
 	"database/sql"
 	"errors"
+	"io"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -118,8 +119,10 @@ func TestABackupFromBeforeAMigrationIsLeftAloneUntilItIsMigrated(t *testing.T) {
 
 	before := storetest.Files(t, dir)
 	retryctl(t, "list", "--db", backup).fails(1, "retryctl migrate")
+	assert.Equal(t, 5, run(t.Context(), []string{"migrate", "--db", backup}, strings.NewReader("no\n"), io.Discard, io.Discard))
 	assert.Equal(t, before, storetest.Files(t, dir))
 	retryctl(t, "migrate", "--db", backup).ok()
+	assert.Contains(t, retryctl(t, "migrate", "--db", backup).ok(), "Nothing was changed")
 	assert.NotEmpty(t, retryctl(t, "list", "--db", backup).column(0))
 }
 

@@ -11,7 +11,8 @@
 //
 // --db or RETRYCTL_DB gives a SQLite path, a postgres:// URL, or PostgreSQL's
 // "host=... dbname=..." form. Keep the password out of the process list with
-// PGPASSWORD or ~/.pgpass. --schema or RETRYCTL_SCHEMA names a PostgreSQL schema.
+// PGPASSWORD or ~/.pgpass. No message repeats an argument that may hold one.
+// --schema or RETRYCTL_SCHEMA names a PostgreSQL schema.
 //
 // Only migrate changes the schema, and only "migrate --create" makes a file. The
 // commands that only show, and "serve --read-only", change no file at all, so they
@@ -21,17 +22,24 @@
 //
 // Names must match exactly. States may be in any letter case, with commas between.
 // An empty filter, as from an unset variable, is refused by a command that changes many.
+// Numbers are decimal, so 010 is ten.
 // Write an age as 12h, 30d, "2 weeks" or 6mo; a month is 31 days and a year 366.
 // 6m is refused, because it could be minutes or months.
 //
 // A page has 50 records, or --limit up to 1000. Go on with --after CURSOR, or print
 // every page with --all.
 //
+// # Questions
+//
+// A change to many, a prune and an erase say what they will touch, and ask. With no
+// terminal they need --yes. Any other change to a record, and a migration, asks only
+// at a terminal. A yes reaches nothing that was not counted.
+//
 // # Exit codes
 //
 //	0    done; that includes an empty list, an answer of no, and refusals among many
 //	1    the database or the system failed; after a change, show tells whether it was stored
-//	2    bad usage, or a change to many with no terminal and no --yes
+//	2    bad usage, or a question that must be asked, with no terminal and no --yes
 //	3    no such operation, key, workflow or pause
 //	4    the record changed meanwhile
 //	5    not allowed in this state, not without --force, or not confirmed
@@ -46,7 +54,8 @@
 //
 //	list, workflow             operations: id, account, action, key, state, revision...; next
 //	show, a change to one      such an operation, with another_click, payload and history
-//	a change to many           matched, changed, refused; refusals: because, count
+//	a change to many           matched, changed, refused; became, by state;
+//	                           refusals and left_out: because, count
 //	counts                     counts, by state: count, more (counting stopped there),
 //	                           oldest_seconds, overdue_seconds, unsettled
 //	actions                    actions: action, payload_version, counts
@@ -56,7 +65,7 @@
 //	inbox show, inbox resolve  such a key, with response and history
 //	prune, inbox prune         deleted
 //	migrate                    version; with --sql, migrations
-//	serve                      url
+//	serve                      url, with its token
 //
 // This succeeds only on a yes:
 //

@@ -163,6 +163,13 @@ func (c *inboxResolveCommand) Run(ctx context.Context, s *session) error {
 	if err != nil {
 		return err
 	}
+	follows := "is released, and its next request runs. If you are wrong, its work may happen twice."
+	if c.Happened {
+		follows = "becomes completed. Its repeats get the response that you gave, which cannot be corrected."
+	}
+	if err := c.confirmAtTerminal(ctx, s, fmt.Sprintf("The key %q of account %q %s", c.Key.key(), c.Account, follows)); err != nil {
+		return err
+	}
 	r, err := box.Resolve(ctx, inbox.Change{Account: c.Account, Key: c.Key.key(), Revision: c.Revision, By: by, Why: c.Why}, c.effect(), response)
 	if err != nil {
 		return err
@@ -216,5 +223,5 @@ func (c *inboxPruneCommand) Run(ctx context.Context, s *session) error {
 	if err != nil {
 		return err
 	}
-	return c.prune(ctx, s, "keys", box)
+	return c.prune(ctx, s, "key", box)
 }

@@ -67,7 +67,7 @@ func TestInboxListShowAndPrune(t *testing.T) {
 			"response": {"header": {"Content-Type": ["text/plain"]}, "body": "order 7", "body_base64": null, "body_omitted": false}}`,
 			done.json()["revision"]), done.ok())
 
-		assert.JSONEq(t, `{"deleted": 2}`, d.run("inbox prune --older-than 30d --json").ok())
+		assert.JSONEq(t, `{"deleted": 2}`, d.run("inbox prune --older-than 30d --json --yes").ok())
 		assert.Equal(t, []string{"stuck", "binary"}, d.run("inbox list").column(0))
 		assert.Len(t, d.run("inbox list --json").json()["keys"], 2)
 	})

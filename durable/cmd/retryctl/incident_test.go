@@ -13,6 +13,7 @@ import (
 
 	"github.com/retry/retry"
 	"github.com/retry/retry/durable/internal/scenetest"
+	"github.com/retry/retry/durable/internal/storetest"
 	"github.com/retry/retry/durable/outbox"
 )
 
@@ -77,15 +78,15 @@ func TestResumingManyAsksFirst(t *testing.T) {
 		assert.Len(t, d.run("list --state blocked").column(0), 4)
 
 		asked := d.atTerminal(t.Context(), strings.NewReader(" Yes\r\n"), resume)
-		assert.Equal(t, "Resumed 3 operations; 0 refused.\n", asked.ok())
+		assert.Equal(t, "3 operations resumed; 0 refused.\n", asked.ok())
 		assert.Contains(t, asked.stderr, "Go ahead and resume 3 operations? [y/N]")
 		assert.Equal(t, []string{string(other.ID)}, d.run("list --state blocked").column(0))
 		assert.Contains(t, d.run("show --account acme --action publish --key key-2").ok(), "ada resumed it")
 
 		again := d.run(resume + " --json")
-		assert.JSONEq(t, `{"matched":0,"changed":0,"refused":0,"refusals":[]}`, again.ok())
+		assert.JSONEq(t, `{"matched":0,"changed":0,"became":{},"refused":0,"refusals":[],"left_out":[]}`, again.ok())
 		assert.Contains(t, again.stderr, "Names must match exactly")
-		assert.Equal(t, "Cancelled 4 operations; 0 refused.\n", d.run("cancel --state pending,blocked --why over --yes").ok())
+		assert.Equal(t, "4 operations cancelled; 0 refused.\n", d.run("cancel --state pending,blocked --why over --yes").ok())
 	})
 }
 
@@ -109,15 +110,48 @@ func TestAnInterruptAtTheQuestionChangesNothing(t *testing.T) {
 
 func TestAYesDoesNotReachWhatCameAfterTheQuestion(t *testing.T) {
 	atBoth(t, func(t *testing.T, d desk) {
+		blocked := d.Add("acme", "blocked", scenetest.ErrDenied)
 		d.Add("acme", "counted")
 		var late outbox.Record
 		keyboard := readerFunc(func() string {
+			assert.Zero(t, d.change("resume", blocked).code)
 			late = d.Add("acme", "late")
 			return "yes\n"
 		})
-		assert.Equal(t, "Cancelled 1 operation; 0 refused.\n", d.atTerminal(t.Context(), keyboard, "cancel --state pending --why over").ok())
+		assert.Equal(t, "1 operation cancelled; 0 refused.\n", d.atTerminal(t.Context(), keyboard, "cancel --state pending --why over").ok())
 		assert.Equal(t, outbox.Pending, d.Get(late).State)
+		assert.Equal(t, outbox.Pending, d.Get(blocked).State)
 	})
+}
+
+func TestATallySaysWhatBecameOfThem(t *testing.T) {
+	d := atSQLite(t)
+	d.Add("acme", "a", scenetest.ErrLost)
+	d.Add("acme", "b", scenetest.ErrLost)
+	d.Add("acme", "c")
+	assert.Equal(t, "1 operation cancelled; 2 stopped, but uncertain; 0 refused.\n", d.run("cancel --state pending,uncertain --why over --yes").ok())
+
+	again := d.run("cancel --state pending,uncertain --why over") // with nothing to ask
+	assert.Equal(t, "Nothing was changed; 0 refused.\n", again.ok())
+	assert.Equal(t, "Left out: 2 × it was cancelled already\n", again.stderr)
+}
+
+func TestAHugeChangeIsAskedInParts(t *testing.T) {
+	d := desk{scenetest.New(t, storetest.Postgres(t)), t}
+	scenetest.FillBeyondOneCount(t, d.Backend)
+	answers := []string{"yes\n", "no\n"}
+	r := d.atTerminal(t.Context(), readerFunc(func() (answer string) {
+		answer, answers = answers[0], answers[1:]
+		return answer
+	}), "cancel --state uncertain --why over")
+	r.fails(5, "stopped after changing 1, which stay changed")
+	assert.Regexp(t, `(?s)cancel 1 operation\?.*cancel 2 operations\?`, r.stderr)
+
+	tally, err := d.Operators.ChangeAll(t.Context(), outbox.Bulk{
+		Step: outbox.StepCancel, Accounts: outbox.AllAccounts(), Filter: outbox.Filter{States: []outbox.State{outbox.Uncertain}}, By: "ada", Why: "over",
+	}, nil)
+	require.NoError(t, err)
+	assert.Equal(t, [2]int64{2, 100_000}, [2]int64{tally.Changed, tally.Refused}, "with no count to keep to, it goes through every part")
 }
 
 func TestASlipAmongSeveralNamesIsPointedOut(t *testing.T) {
@@ -200,10 +234,10 @@ func TestReplayAndErase(t *testing.T) {
 		assert.Contains(t, d.run("show", string(single.ID)).ok(), "retryctl replay "+string(single.ID))
 
 		assert.Contains(t, d.change("replay", single).ok(), "is pending")
-		assert.Subset(t, d.change("erase --json", erased).json(), map[string]any{"erased": true, "payload": nil, "replayable": false})
+		assert.Subset(t, d.change("erase --json --yes", erased).json(), map[string]any{"erased": true, "payload": nil, "replayable": false})
 		assert.Contains(t, d.run("show", string(erased.ID)).ok(), "  (erased)\n")
-		assert.Equal(t, "Replayed 1 operation; 1 refused.\n  1  cannot replay it: its payload was erased\n", d.run("replay --lane eu --why fixed --yes").ok())
-		assert.JSONEq(t, `{"matched":1,"changed":0,"refused":1,"refusals":[{"because":"cannot replay it: its payload was erased","count":1}]}`,
+		assert.Equal(t, "1 operation replayed; 0 refused.\n", d.run("replay --lane eu --why fixed --yes").ok())
+		assert.JSONEq(t, `{"matched":0,"changed":0,"became":{},"refused":0,"refusals":[],"left_out":[{"because":"cannot replay it: its payload was erased","count":1}]}`,
 			d.run("replay --action webhook --why fixed --yes --json").ok())
 	})
 }

@@ -3,6 +3,7 @@ package main
 import (
 	"time"
 
+	"github.com/retry/retry/durable/internal/wording"
 	"github.com/retry/retry/durable/outbox"
 )
 
@@ -86,13 +87,10 @@ func pauseOf(p outbox.Paused) pauseJSON {
 }
 
 type tallyJSON struct {
-	Matched  int64         `json:"matched"`
-	Changed  int64         `json:"changed"`
-	Refused  int64         `json:"refused"`
-	Refusals []refusalJSON `json:"refusals"`
-}
-
-type refusalJSON struct {
-	Because string `json:"because"`
-	Count   int64  `json:"count"`
+	Matched  int64                  `json:"matched"` // and could take the step
+	Changed  int64                  `json:"changed"`
+	Became   map[outbox.State]int64 `json:"became"`
+	Refused  int64                  `json:"refused"`
+	Refusals []wording.Cause        `json:"refusals"`
+	LeftOut  []wording.Cause        `json:"left_out"`
 }

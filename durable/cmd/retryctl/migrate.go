@@ -2,6 +2,8 @@ package main
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"strings"
 
 	"github.com/retry/retry/durable/internal/sqldb"
@@ -13,6 +15,7 @@ type migrateCommand struct {
 	Create bool    `xor:"mode" help:"Create the SQLite file if there is none."`
 	SQL    *string `name:"sql" xor:"mode" placeholder:"DIALECT" help:"Touch no database; print the migrations for sqlite or postgres."`
 	From   int     `placeholder:"VERSION" help:"With --sql: only those after this schema version."`
+	yesFlag
 }
 
 func (c *migrateCommand) Run(ctx context.Context, s *session) error {
@@ -22,6 +25,16 @@ func (c *migrateCommand) Run(ctx context.Context, s *session) error {
 	case c.From != 0:
 		return usage("--from goes only with --sql")
 	}
+	_, fault := s.open(ctx, reading) // any but ErrBehind comes up again below, if it matters
+	if err := s.close(); err != nil {
+		return err
+	}
+	if errors.Is(fault, sqldb.ErrBehind) {
+		err := c.confirmAtTerminal(ctx, s, fmt.Sprintf("This brings the database to schema version %d. There is no way back, so stop older processes first.", sqldb.Version))
+		if err != nil {
+			return err
+		}
+	}
 	a := migrating
 	if c.Create {
 		a = creatingIt
@@ -29,10 +42,14 @@ func (c *migrateCommand) Run(ctx context.Context, s *session) error {
 	if _, err := s.open(ctx, a); err != nil {
 		return err
 	}
-	if s.json {
+	switch {
+	case s.json:
 		return s.out.json(schemaJSON{sqldb.Version})
+	case fault == nil:
+		s.out.line("Nothing was changed. The schema is up to date, at version %d.", sqldb.Version)
+	default:
+		s.out.line("The schema is up to date, at version %d.", sqldb.Version)
 	}
-	s.out.line("The schema is up to date, at version %d.", sqldb.Version)
 	return nil
 }
 

@@ -12,28 +12,45 @@ import (
 
 type pruneFlags struct {
 	OlderThan age `required:"" placeholder:"AGE" help:"How long a record must have been settled, such as 30d. A pruned key runs again, so cover the latest possible repeat."`
+	yesFlag
 }
 
 // pruner is an outbox or an inbox.
 type pruner interface {
-	Prune(ctx context.Context, age time.Duration, progress func(deleted int)) (int, error)
+	Prunable(ctx context.Context, age time.Duration) (int, func(context.Context, func(deleted int)) (int, error), error)
 }
 
-func (f pruneFlags) prune(ctx context.Context, s *session, what string, box pruner) error {
-	reported := time.Now()
-	deleted, err := box.Prune(ctx, time.Duration(f.OlderThan), func(deleted int) {
-		if time.Since(reported) >= progressEvery {
-			reported = time.Now()
-			s.note("Deleted %s so far.", humanize.Comma(int64(deleted)))
+// prune takes the word for one of box's records.
+func (f pruneFlags) prune(ctx context.Context, s *session, record string, box pruner) error {
+	n, prune, err := box.Prunable(ctx, time.Duration(f.OlderThan))
+	if err != nil {
+		return err
+	}
+	several, old := wording.Several(int64(n), record, record+"s"), "settled more than "+wording.Span(time.Duration(f.OlderThan))+" ago"
+	deleted := 0
+	if n > 0 {
+		s.note("%s %s, counting every account. There is no undo, and a key that is deleted runs again if anyone repeats it.", several, old)
+		if err := f.confirm(ctx, s, "Go ahead and delete "+several+"?"); err != nil {
+			return err
 		}
-	})
+		reported := time.Now()
+		deleted, err = prune(ctx, func(deleted int) {
+			if time.Since(reported) >= progressEvery {
+				reported = time.Now()
+				s.note("Deleted %s so far.", humanize.Comma(int64(deleted)))
+			}
+		})
+	}
 	switch {
 	case err != nil:
 		return fmt.Errorf("stopped after deleting %d; it is safe to run again: %w", deleted, err)
 	case s.json:
 		return s.out.json(pruneJSON{deleted})
+	case n == 0:
+		s.out.line("Nothing was deleted: no %s %s.", record, old)
+	default:
+		s.out.line("Deleted %s that %s.", wording.Several(int64(deleted), record, record+"s"), old)
 	}
-	s.out.line("Deleted %s of the %s that settled more than %s ago.", humanize.Comma(int64(deleted)), what, wording.Span(time.Duration(f.OlderThan)))
 	return nil
 }
 
@@ -46,5 +63,5 @@ func (c *pruneCommand) Run(ctx context.Context, s *session) error {
 	if err != nil {
 		return err
 	}
-	return c.prune(ctx, s, "operations", box)
+	return c.prune(ctx, s, "operation", box)
 }

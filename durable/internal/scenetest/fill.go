@@ -38,3 +38,13 @@ func Fill(t testing.TB, b storetest.Backend, n, backlog int) {
 		require.NoError(t, err)
 	}
 }
+
+// FillBeyondOneCount is Fill with more uncertain operations than Outbox.Matching looks
+// at in one call. All were cancelled already, but for one in its first part and two in its second.
+func FillBeyondOneCount(t testing.TB, b storetest.Backend) {
+	t.Helper()
+	Fill(t, b, 100_002, 0)
+	_, err := b.DB.ExecContext(t.Context(), `UPDATE retry_outbox_status SET state = 'uncertain', ledger = '{"reason":"unsafe","doubt":"2025-01-01T00:00:00Z"' ||
+		CASE WHEN seq < 100000 THEN ',"cancelled":true}' ELSE '}' END`)
+	require.NoError(t, err)
+}

@@ -71,15 +71,18 @@ func (s Schema) Migrate(ctx context.Context, tx Conn) error {
 	return nil
 }
 
+// ErrBehind is in the error of Check for a database that needs a migration.
+var ErrBehind = errors.New("migrate it")
+
 // Check returns an error unless this release can use the database as it is.
 func (s Schema) Check(ctx context.Context, c Conn) error {
 	switch version, err := s.version(ctx, c); {
 	case err != nil:
 		return err
 	case version == 0:
-		return errors.New("the database has no retry tables; check that it is the right one, or migrate it")
+		return fmt.Errorf("the database has no retry tables; check that it is the right one, or %w", ErrBehind)
 	case version < Version:
-		return fmt.Errorf("the schema is version %d and this release needs %d; migrate it, with Open or retryctl migrate", version, Version)
+		return fmt.Errorf("the schema is version %d and this release needs %d; %w, with Open or retryctl migrate", version, Version, ErrBehind)
 	}
 	return nil
 }

@@ -16,8 +16,7 @@ func (o Outbox) List(ctx context.Context, s store.Selection, page store.Page) ([
 	if err != nil || len(seqs) == 0 {
 		return nil, err
 	}
-	ops, err := o.selectOperations(ctx, withoutPayload, "WHERE s.seq"+o.InList, seqs)
-	slices.SortFunc(ops, func(a, b store.Operation) int { return cmp.Compare(a.Seq, b.Seq) })
+	ops, err := o.Numbered(ctx, seqs)
 	if page.NewestFirst {
 		slices.Reverse(ops)
 	}
@@ -51,9 +50,11 @@ func (o Outbox) LastNumber(ctx context.Context) (seq int64, _ error) {
 	return seq, err
 }
 
-// IDs implements store.Listings.
-func (o Outbox) IDs(ctx context.Context, seqs []int64) ([]string, error) {
-	return Column[string](ctx, o.Conn, "SELECT id FROM {schema}.retry_outbox WHERE seq"+o.InList+" ORDER BY seq", seqs)
+// Numbered implements store.Listings.
+func (o Outbox) Numbered(ctx context.Context, seqs []int64) ([]store.Operation, error) {
+	ops, err := o.selectOperations(ctx, withoutPayload, "WHERE s.seq"+o.InList, seqs)
+	slices.SortFunc(ops, func(a, b store.Operation) int { return cmp.Compare(a.Seq, b.Seq) })
+	return ops, err
 }
 
 // createdAt is when the operation with a number was created, or 0 if there is none.

@@ -16,8 +16,8 @@ type Listings interface {
 	// LastNumber returns the greatest Seq, or zero if there is no operation.
 	LastNumber(ctx context.Context) (int64, error)
 
-	// IDs returns the IDs of those of the numbered operations that exist, in the order of Seq.
-	IDs(ctx context.Context, seqs []int64) ([]string, error)
+	// Numbered returns those of the numbered operations that exist, in the order of Seq.
+	Numbered(ctx context.Context, seqs []int64) ([]Operation, error)
 
 	// Count counts a selection, up to limit, and returns when its oldest was created.
 	Count(ctx context.Context, s Selection, limit int64) (n int64, oldest time.Time, err error)

@@ -19,8 +19,8 @@ type Batch func(ctx context.Context, age time.Duration) (deleted int, more bool,
 // Prune runs each batch until it is done, and returns the total deleted. It calls
 // progress, if that is not nil, whenever the total has grown.
 func Prune(ctx context.Context, pkg check.Package, db store.DB, age time.Duration, progress func(int), batches ...Batch) (total int, _ error) {
-	if age <= 0 {
-		return 0, pkg.Invalid("the age to prune at is %v; it must be positive", age)
+	if err := CheckAge(pkg, age); err != nil {
+		return 0, err
 	}
 	pace := db.Pace()
 	for len(batches) > 0 {
@@ -38,4 +38,12 @@ func Prune(ctx context.Context, pkg check.Package, db store.DB, age time.Duratio
 	}
 	_ = db.Scrub(ctx) // a backup's long read is no reason to fail, and the next prune tries again
 	return total, nil
+}
+
+// CheckAge refuses an age that would prune everything.
+func CheckAge(pkg check.Package, age time.Duration) error {
+	if age <= 0 {
+		return pkg.Invalid("the age to prune at is %v; it must be positive", age)
+	}
+	return nil
 }

@@ -81,6 +81,11 @@ func TestScreenshots(t *testing.T) {
 		b.do(chromedp.Navigate(a.url+"?view=bulk&step=replay"), typeIn("[name=why]", "the receiver takes long titles now"))
 		b.load(click(".decide button"))
 		check("replayed")
+		b.do(chromedp.Navigate(a.url+"?view=bulk&step=cancel"), typeIn("[name=why]", "a bad import"))
+		b.load(click(".decide button"))
+		check("cancelled")
+		b.do(chromedp.Navigate(a.url + "?view=bulk&step=resume"))
+		check("left-out")
 		require.Equal(t, http.StatusBadRequest, b.load(chromedp.Navigate(a.url+"?state=stuck")))
 		check("problem")
 	}
