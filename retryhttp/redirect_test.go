@@ -199,9 +199,11 @@ func TestTheHopsOfARedirectShareOneAttemptLimit(t *testing.T) {
 		assert.Error(t, send(t.Context()))
 		assert.Len(t, o.received(), 1+3, "with net/http's own re-sends: %s", method)
 
-		o.play(reply(503), redirectTo(307, "/a"), reply(503))
-		assert.Error(t, five.Do(t.Context(), retry.Idempotent(send)))
-		assert.Len(t, o.received(), 1+5, "in an op: %s", method)
+		for _, failure := range []http.HandlerFunc{reply(503), drop} {
+			o.play(reply(503), redirectTo(307, "/a"), failure)
+			assert.Error(t, five.Do(t.Context(), retry.Idempotent(send)))
+			assert.Len(t, o.received(), 1+5, "in an op: %s", method)
+		}
 	}
 
 	o.play(reply(429), redirectTo(307, "/a"), drop)
