@@ -158,7 +158,7 @@ func fill(t testing.TB, b storetest.Backend, n int64, at time.Time) {
 	t.Helper()
 	hex := b.Pick("printf('%08x', i * $2)", "lpad(to_hex(i * $2::bigint), 8, '0')")
 	_, err := b.DB.ExecContext(t.Context(), `WITH RECURSIVE counter (i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM counter WHERE i < $1)
-		INSERT INTO retry_inbox (account, key, action, fingerprint, state, run, lease_until, revision, created_at, updated_at, status, body)
+		INSERT INTO retry_inbox (account, key, action, digest, state, run, lease_until, revision, created_at, updated_at, status, body)
 		SELECT 'acme', `+hex+` || '-0000-4000-8000-000000000000', 'POST /orders', $4, 'completed', 'ABCDEFGHIJKLMNOPQRSTUVWXYZ', 0, 1,
 			$3, CAST($3 AS bigint) + i, 201, $4 FROM counter`, n, math.MaxUint32/n, at.UnixMicro(), make([]byte, 32))
 	require.NoError(t, err)

@@ -49,8 +49,12 @@ type Action[T any] struct {
 	// Send makes one attempt. With an error, the receipt is ignored. The error
 	// speaks for all of Send: one that means "nothing happened", as a 429 does,
 	// permits a repeat, unless an earlier write went through a retry.Policy or
-	// retryhttp. A panic is a transient failure with an unknown effect. An error
-	// after retry.Commit is permanent, but a Commit is not stored, so a crash forgets it.
+	// retryhttp. A panic is a transient failure with an unknown effect.
+	//
+	// A retry.Commit forbids a repeat, and so does a nested write that Idempotent or the
+	// key does not cover. That is stored first, so it holds after a crash too. If it cannot
+	// be stored, the Commit fails or the write is refused. So on SQLite, Send must not
+	// hold a transaction of the store's open across one, or across a nested retry.
 	Send func(context.Context, Operation[T]) (Receipt, error)
 
 	// Poll, if set, asks about an operation whose receipt was InProgress. It is

@@ -29,11 +29,8 @@ func (o *Outbox) attempt(ctx, store context.Context, j *job) {
 	step, request := retry.NewWorkflow(ctx), adapter.Request{Kind: adapter.Read}
 	if j.Next == StepSend {
 		o.observe(step, j.row, j.action, retry.Event{Kind: retry.EventAttempt, Attempt: j.Attempts + 1}, j.Started)
-		budget := retry.NewBudgetFunc(j.action.remaining(&j.ledger), func(used int) bool { return o.announce(store, j, used) })
-		step, request = retry.WithBudget(step, budget), j.action.request(j.id)
-		if request.Earlier = j.Attempts; j.Attempts > 0 {
-			request.Previous = errors.New(cmp.Or(j.LastError, j.Reason.Explain()))
-		}
+		budget := retry.NewBudgetFunc(j.action.remaining(&j.ledger), func(used int) bool { return o.announce(store, j, announcement{attempts: used}) })
+		step, request = retry.WithBudget(step, budget), o.sendRequest(store, j)
 	}
 
 	// Other workers rely on the deadline that was stored, so a stall shortens the
@@ -58,6 +55,23 @@ func (o *Outbox) attempt(ctx, store context.Context, j *job) {
 		return
 	}
 	j.result.outcome, j.result.verdict, j.result.text = outcome, retry.Verdict{}, ""
+}
+
+// sendRequest declares j's send to the core.
+func (o *Outbox) sendRequest(store context.Context, j *job) adapter.Request {
+	request := j.action.request(j.id)
+	if request.Earlier = j.Attempts; j.Attempts > 0 {
+		request.Previous = errors.New(cmp.Or(j.LastError, j.Reason.Explain()))
+	}
+	if request.Kind != adapter.AtMostOnce { // which a crash stops in any case
+		request.BeforeUnsafe = func() error {
+			if !o.announce(store, j, announcement{unsafe: true}) {
+				return errNotAnnounced
+			}
+			return nil
+		}
+	}
+	return request
 }
 
 // call runs the action's function for the step. The action may have lost the
@@ -107,7 +121,7 @@ func (j *job) fail(ctx context.Context, e *retry.Error) {
 			r.text = describe(fmt.Errorf("%w; %w", f.Err, f.Unsafe))
 		} else if f.Verdict.Effect == retry.EffectNone {
 			r.outcome = OutcomeNoEffect
-			if f.Verdict.Class == retry.ClassThrottled && j.attempts() == 1 && refusedByBreaker(f.Err) {
+			if f.Verdict.Class == retry.ClassThrottled && j.announcement().attempts == 1 && refusedByBreaker(f.Err) {
 				r.outcome = OutcomeNotRun // so that waiting for a breaker uses up no attempts
 			}
 		}

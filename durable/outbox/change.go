@@ -72,21 +72,15 @@ func (o *Outbox) applyForCaller(c *change, e event) {
 // encoded returns c as it is stored.
 func (c *change) encoded() (store.Change, error) {
 	ledger, err := encode(&c.ledger)
-	var (
-		history []byte
-		notes   string
-	)
+	var history []byte
 	if err == nil && len(c.entries) > 0 {
 		history, err = encode(c.entries)
-	}
-	if err == nil {
-		notes, err = encodeOptional(c.Notes)
 	}
 	if err != nil {
 		return store.Change{}, fmt.Errorf("encode operation %s: %w", c.id, err)
 	}
 	status := store.Status{
-		Seq: c.seq, Revision: c.revision, State: string(c.State), Due: c.Due, Cost: c.Cost, Ledger: string(ledger), Notes: notes,
+		Seq: c.seq, Revision: c.revision, State: string(c.State), Due: c.Due, Cost: c.Cost, StepUnsafe: c.StepUnsafe, Ledger: string(ledger),
 		Place: c.Place, Running: c.calling(), Ready: c.idle() && c.Place != store.Behind && !c.Due.After(c.Updated),
 	}
 	if c.lane != "" {

@@ -59,10 +59,6 @@
 // replace them, or share a [Workflow]'s budget. [Queue.Report] takes an outcome
 // that comes by webhook. Waiting spends nothing, and Record.WaitsFor says why.
 //
-// Workers of the first release leave alone every operation that has a lane, a
-// sequence, a workflow or a NotBefore, or whose action is Callback or Replayable.
-// They know nothing of pauses.
-//
 // # When a person is needed
 //
 // [Outbox.List], [Outbox.Actions], [Outbox.Lanes] and [Outbox.Inspect] show what is

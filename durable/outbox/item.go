@@ -158,7 +158,7 @@ func (q *Queue[T]) encode(ctx context.Context, item *Item[T], trace string, e *e
 		return err
 	}
 
-	t := terms{Replayable: a.replayable, Callback: a.callback, Supersede: item.Supersede}
+	t := terms{Replayable: a.replayable, Callback: a.callback, Supersede: item.Supersede, Trace: trace}
 	if !item.NotBefore.IsZero() {
 		t.NotBefore = store.Stored(item.NotBefore)
 		op.Due = t.NotBefore
@@ -169,8 +169,6 @@ func (q *Queue[T]) encode(ctx context.Context, item *Item[T], trace string, e *e
 	if op.Sequence != "" {
 		op.Place, t.AwaitStrays = store.Behind, a.idempotent
 	}
-	op.Hidden = t != terms{} || op.Sequence != "" || op.Workflow != "" // the first release would not honour these
-	t.Trace = trace                                                    // which is no reason to hide it
 	e.terms = t
 	if op.Terms, err = encodeOptional(t); err != nil {
 		return err

@@ -25,7 +25,7 @@ type job struct {
 	watched atomic.Bool // it is running, and has not been reported as stuck
 
 	mu        sync.Mutex
-	announced int // attempts that are stored
+	announced announcement
 
 	result result
 }
@@ -40,11 +40,16 @@ func (o *Outbox) perform(ctx, store context.Context, j *job) {
 	if j.Next == StepSettle {
 		return // the hook runs where the result is stored
 	}
-	j.announced = j.Cost
+	j.announced = announcement{attempts: j.Cost} // by the claim
+	returned := false
 	j.watched.Store(true)
 	defer func() {
+		stored := j.announcement()
 		if j.watched.Store(false); j.result.outcome != OutcomeNotRun {
-			j.result.used = j.attempts()
+			j.result.used = stored.attempts
+		}
+		if !returned {
+			j.result.unsafe = stored.unsafe
 		}
 	}()
 
@@ -56,4 +61,5 @@ func (o *Outbox) perform(ctx, store context.Context, j *job) {
 	if err := o.contain(ctx, "Policy.Classifier, or an error's method", j.row, func() error { o.attempt(ctx, store, j); return nil }); err != nil {
 		j.result.err, j.result.text, j.result.unsafe = err, describe(err), j.Next == StepSend
 	}
+	returned = true
 }

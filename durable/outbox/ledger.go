@@ -22,6 +22,10 @@ type ledger struct {
 	Claim   uint32    `json:"claim,omitzero"` // random, so that a worker can tell whether the claim is its own
 	Cost    int       `json:"-"`              // its attempts so far, each stored before it starts
 
+	// StepUnsafe is stored before the running step does what forbids a repeat. It stands in
+	// for a result that never comes.
+	StepUnsafe bool `json:"-"`
+
 	// The budget. An operator can reset all but Attempts.
 	Attempts int       `json:"attempts,omitzero"` // by the sends that have ended
 	Spent    int       `json:"spent,omitzero"`    // against the total
@@ -42,10 +46,9 @@ type ledger struct {
 	LastError      string    `json:"error,omitzero"`     // of a send, a poll or a lookup
 
 	HookError string `json:"hook_error,omitzero"` // until the hook succeeds
+	Notes     notes  `json:"notes,omitzero"`
 
-	// The first release would drop these from the JSON, so they are stored beside it.
 	Terms      terms       `json:"-"`
-	Notes      notes       `json:"-"`
 	Place      store.Place `json:"-"` // in its sequence
 	HoldsUntil time.Time   `json:"-"` // its lane waits until then, as the receiver asked
 	Shared     allowance   `json:"-"` // as last read from its workflow
@@ -62,7 +65,7 @@ type terms struct {
 	LaneLimit   int       `json:"lane_limit,omitzero"` // for a process that has not registered the action to show
 }
 
-// notes is the rest of the evidence. Its JSON is stored.
+// notes is the evidence that few operations have.
 type notes struct {
 	StrayUntil    time.Time `json:"stray,omitzero"`         // if AwaitStrays: when no unanswered attempt can arrive any more
 	Contradiction *Receipt  `json:"contradiction,omitzero"` // the last report against what was known; never changed in place

@@ -29,7 +29,7 @@ func (m *machine) finish(s State, why Reason) {
 func (m *machine) cutShort(how Outcome) result {
 	return result{
 		step: m.Next, epoch: m.Epoch, started: m.Started, outcome: how,
-		verdict: retry.Verdict{Class: retry.ClassTransient}, used: m.Cost, cost: m.Cost,
+		verdict: retry.Verdict{Class: retry.ClassTransient}, used: m.Cost, cost: m.Cost, unsafe: m.StepUnsafe,
 	}
 }
 
@@ -38,7 +38,7 @@ func (m *machine) cutShort(how Outcome) result {
 func (m *machine) release(r result) Entry {
 	entry := r.entry()
 	entry.Trigger = m.Reason
-	m.Started, m.Claim, m.Cost = time.Time{}, 0, 0
+	m.Started, m.Claim, m.Cost, m.StepUnsafe = time.Time{}, 0, 0, false
 	if r.step == StepSend || r.text != "" || r.receipt() != nil {
 		m.LastError = r.text
 	}

@@ -8,46 +8,45 @@ import (
 	"github.com/retry/retry/durable/internal/store"
 )
 
-// announce stores a nested attempt before it starts, so that a crash cannot give
-// it back. It refuses the attempt if that fails, if the record has changed, or if
-// its workflow has no attempts left.
-func (o *Outbox) announce(ctx context.Context, j *job, used int) bool {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	if used <= j.announced {
-		return true // the claim stored the first
-	}
-	held, err := o.storeCost(ctx, j, used)
-	if err != nil {
-		o.logFailure(ctx, "store a nested attempt", err)
-	}
-	if held {
-		j.announced = used
-	}
-	return held
+// An announcement is what a running send has stored of itself. Each thing is stored
+// before it is done, so that a crash ends as a failure would.
+type announcement struct {
+	attempts int  // nested ones included
+	unsafe   bool // a Commit, or a write that the action's declaration does not cover
 }
 
-func (j *job) attempts() int {
+// errNotAnnounced refuses what a send could not store first.
+var errNotAnnounced = errors.New("outbox: could not store that the operation must not be sent again")
+
+// announce adds a to what j has stored. It reports false if that fails, if the
+// record has changed, or if its workflow has no attempts left.
+func (o *Outbox) announce(ctx context.Context, j *job, a announcement) bool {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	return j.announced
-}
-
-// storeCost reports whether j's row is as j left it and its workflow can pay, and if
-// so stores its attempts.
-func (o *Outbox) storeCost(ctx context.Context, j *job, used int) (bool, error) {
+	was := j.announced
+	if a = (announcement{max(a.attempts, was.attempts), a.unsafe || was.unsafe}); a == was {
+		return true
+	}
 	err := o.transact(ctx, func(ctx context.Context, tx store.Session, _ time.Time) error {
-		allowed, err := tx.Outbox().SetCost(ctx, j.seq, j.revision, used)
-		if err == nil && allowed && j.workflow != "" {
-			allowed, err = tx.Outbox().Spend(ctx, map[store.Group]int{j.itsWorkflow(): used - j.announced})
+		allowed, err := tx.Outbox().Announce(ctx, j.seq, j.revision, a.attempts, a.unsafe)
+		if err == nil && allowed && j.workflow != "" && a.attempts > was.attempts {
+			allowed, err = tx.Outbox().Spend(ctx, map[store.Group]int{j.itsWorkflow(): a.attempts - was.attempts})
 		}
 		if err == nil && !allowed {
 			return errUnchanged
 		}
 		return err
 	})
-	if errors.Is(err, errUnchanged) {
-		return false, nil
+	if err == nil {
+		j.announced = a
+	} else if !errors.Is(err, errUnchanged) {
+		o.logFailure(ctx, "store what a send is about to do", err)
 	}
-	return err == nil, err
+	return err == nil
+}
+
+func (j *job) announcement() announcement {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return j.announced
 }

@@ -38,7 +38,7 @@ type Paused struct {
 //
 // The pause is not counted against a deadline that has started. It does not stop a
 // workflow's deadline, or the time for which the receiver remembers a key. Pausing
-// again changes nothing. Workers of the first release know nothing of pauses.
+// again changes nothing.
 func (o *Outbox) Pause(ctx context.Context, p Pause) error {
 	return o.changePauses(ctx, "pause", p, store.Outbox.StartPauses)
 }

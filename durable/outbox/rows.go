@@ -27,19 +27,16 @@ type row struct {
 
 func decodeRow(op *store.Operation) *row {
 	r := &row{
-		ledger: ledger{State: State(op.State), Due: op.Due, Cost: op.Cost}, seq: op.Seq, revision: op.Revision,
+		ledger: ledger{State: State(op.State), Due: op.Due, Cost: op.Cost, StepUnsafe: op.StepUnsafe}, seq: op.Seq, revision: op.Revision,
 		id: retry.Key(op.ID), key: retry.Key(op.Key), account: op.Account, action: op.Action, version: op.Version,
 		lane: op.Lane, sequence: op.Sequence, workflow: op.Workflow, created: op.Created, digest: op.Digest, payload: op.Payload,
 	}
-	var (
-		t terms
-		n notes
-	)
-	if err := errors.Join(r.decode(op.Ledger), decodeOptional(op.Terms, &t), decodeOptional(op.Notes, &n)); err != nil {
+	var t terms
+	if err := errors.Join(r.decode(op.Ledger), decodeOptional(op.Terms, &t)); err != nil {
 		r.assumeTheWorst(err)
 	}
-	r.Terms, r.Notes, r.Place, r.HoldsUntil = t, n, op.Place, op.HoldsUntil
-	if n.Erased {
+	r.Terms, r.Place, r.HoldsUntil = t, op.Place, op.HoldsUntil
+	if r.Notes.Erased {
 		r.payload = nil
 	}
 	return r

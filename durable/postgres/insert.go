@@ -45,7 +45,7 @@ func (o outbox) insertStatement(ops []*store.Operation) (query string, args []an
 	for _, op := range ops {
 		appendRow(texts[:], op.ID, op.Key, op.Terms, op.Account, op.Lane, op.Sequence, op.Workflow, string(op.Place))
 		appendRow(blobs[:], op.Digest, op.Payload)
-		appendRow(numbers[:], sqldb.StoredVersion(op), sqldb.Micros(op.Due))
+		appendRow(numbers[:], int64(op.Version), sqldb.Micros(op.Due))
 	}
 	args = []any{o.At(ops[0].Created), ops[0].Action, ops[0].State, ops[0].Revision, ops[0].Ledger}
 	if len(ops) == 1 {
@@ -57,7 +57,7 @@ func (o outbox) insertStatement(ops []*store.Operation) (query string, args []an
 const (
 	intoIntent = "INSERT INTO {schema}.retry_outbox (created_at, id, key, terms, digest, payload) "
 	intoStatus = `INSERT INTO {schema}.retry_outbox_status
-		(seq, action, state, revision, cost, ledger, account, lane, sequence, workflow, place, version, due_at, ready_at) `
+		(seq, action, state, revision, step_attempts, ledger, account, lane, sequence, workflow, place, version, due_at, ready_at) `
 
 	insertOne = `WITH intent AS (` + intoIntent + `SELECT ` + givenTime + `, $6, $7, $8, $14, $15 WHERE ` + atHome + `
 			ON CONFLICT (id) DO NOTHING RETURNING id, seq, created_at

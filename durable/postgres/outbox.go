@@ -31,21 +31,22 @@ func (o outbox) LockLanes(ctx context.Context, action string, lanes []string) ([
 
 func (o outbox) Save(ctx context.Context, changes []store.Change) (map[int64]bool, error) {
 	var (
-		numbers [7][]int64
-		texts   [5][]string
+		numbers [8][]int64
+		texts   [4][]string
 	)
 	for i := range changes {
 		c := &changes[i]
-		appendRow(numbers[:], c.Seq, c.Revision, sqldb.Micros(c.Due), int64(c.Cost), sqldb.ReadyAt(&c.Status), sqldb.Bit(c.Running), sqldb.Micros(c.HoldsUntil))
-		appendRow(texts[:], c.State, c.Ledger, string(c.Place), c.Notes, c.History)
+		appendRow(numbers[:], c.Seq, c.Revision, sqldb.Micros(c.Due), int64(c.Cost), sqldb.Bit(c.StepUnsafe),
+			sqldb.ReadyAt(&c.Status), sqldb.Bit(c.Running), sqldb.Micros(c.HoldsUntil))
+		appendRow(texts[:], c.State, c.Ledger, string(c.Place), c.History)
 	}
 	matched, err := sqldb.Column[int64](ctx, o.Conn, `WITH saved AS (
 			UPDATE {schema}.retry_outbox_status s
-			SET revision = c.revision, due_at = nullif(c.due_at, 0), cost = c.cost, ready_at = c.ready_at, running = c.running,
-				holds_until = c.holds_until, state = c.state, ledger = c.ledger, place = c.place, notes = c.notes
-			FROM unnest($1::bigint[], $2::bigint[], $3::bigint[], $4::bigint[], $5::bigint[], $6::bigint[], $7::bigint[],
-					$8::text[], $9::text[], $10::text[], $11::text[], $12::text[])
-				AS c (seq, revision, due_at, cost, ready_at, running, holds_until, state, ledger, place, notes, entries)
+			SET revision = c.revision, due_at = nullif(c.due_at, 0), step_attempts = c.cost, step_unsafe = c.unsafe,
+				ready_at = c.ready_at, running = c.running, holds_until = c.holds_until, state = c.state, ledger = c.ledger, place = c.place
+			FROM unnest($1::bigint[], $2::bigint[], $3::bigint[], $4::bigint[], $5::bigint[], $6::bigint[], $7::bigint[], $8::bigint[],
+					$9::text[], $10::text[], $11::text[], $12::text[])
+				AS c (seq, revision, due_at, cost, unsafe, ready_at, running, holds_until, state, ledger, place, entries)
 			WHERE s.seq = c.seq AND s.revision = c.revision - 1 RETURNING c.seq, c.revision, c.entries
 		), history AS (
 			INSERT INTO {schema}.retry_outbox_history (seq, revision, entries) SELECT * FROM saved WHERE entries <> ''

@@ -69,16 +69,6 @@ func TestANewerSchemaIsRefused(t *testing.T) {
 	assert.ErrorContains(t, err, "version 99, newer")
 }
 
-func TestALaterSchemaThatStillAdmitsThisReleaseIsUsed(t *testing.T) {
-	b := storetest.Postgres(t)
-	_, err := b.DB.ExecContext(t.Context(), "INSERT INTO retry_migration VALUES (3); INSERT INTO retry_schema VALUES (2)")
-	require.NoError(t, err)
-	_, err = postgres.Open(t.Context(), b.DB)
-	assert.NoError(t, err)
-	_, err = postgres.OpenExisting(t.Context(), b.DB)
-	assert.NoError(t, err)
-}
-
 func TestAMigrationThatWaitsForALongTransactionLetsOthersPass(t *testing.T) {
 	ctx, cancel := context.WithTimeout(t.Context(), patience)
 	defer cancel()
@@ -86,7 +76,7 @@ func TestAMigrationThatWaitsForALongTransactionLetsOthersPass(t *testing.T) {
 	_, err := db.ExecContext(ctx, postgres.Migrations()[0])
 	require.NoError(t, err)
 	_, err = postgres.OpenExisting(ctx, db)
-	require.ErrorContains(t, err, "is version 1 and this release needs 2")
+	require.ErrorContains(t, err, "is version 1 and this release needs 3")
 
 	const write = "DELETE FROM retry_outbox_status"
 	long, err := db.BeginTx(ctx, nil)

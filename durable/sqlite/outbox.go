@@ -26,7 +26,7 @@ func (o outbox) Insert(ctx context.Context, ops []*store.Operation) error {
 	}
 	defer addIntent.Close()
 	addStatus, err := o.querier.PrepareContext(ctx, `INSERT INTO main.retry_outbox_status
-		(seq, account, action, version, state, due_at, revision, cost, ledger, lane, sequence, workflow, place, ready_at)
+		(seq, account, action, version, state, due_at, revision, step_attempts, ledger, lane, sequence, workflow, place, ready_at)
 		VALUES (?, ?, ?, ?, ?, ?, ?, 0, ?, ?, ?, ?, ?, ?)`)
 	if err != nil {
 		return err
@@ -44,7 +44,7 @@ func (o outbox) Insert(ctx context.Context, ops []*store.Operation) error {
 		}
 		op.Seq, _ = result.LastInsertId() // SQLite always knows
 		op.Stamp(sqldb.Time(created))
-		_, err = addStatus.ExecContext(ctx, op.Seq, op.Account, op.Action, sqldb.StoredVersion(op), op.State, sqldb.Micros(op.Due), op.Revision,
+		_, err = addStatus.ExecContext(ctx, op.Seq, op.Account, op.Action, op.Version, op.State, sqldb.Micros(op.Due), op.Revision,
 			op.Ledger, op.Lane, op.Sequence, op.Workflow, string(op.Place), sqldb.ReadyAt(&op.Status))
 		if err != nil {
 			return err
@@ -77,7 +77,8 @@ func (outbox) LockLanes(_ context.Context, _ string, lanes []string) ([]string, 
 
 func (o outbox) Save(ctx context.Context, changes []store.Change) (map[int64]bool, error) {
 	ctx = context.WithoutCancel(ctx) // watching it would cost a goroutine for each row
-	const set = "UPDATE main.retry_outbox_status SET revision = ?2, state = ?3, due_at = nullif(?4, 0), cost = ?5, ledger = ?6, ready_at = ?7, running = ?8, notes = ?9"
+	const set = "UPDATE main.retry_outbox_status SET revision = ?2, state = ?3, due_at = nullif(?4, 0), step_attempts = ?5, ledger = ?6, " +
+		"ready_at = ?7, running = ?8, step_unsafe = ?9"
 	const where = " WHERE seq = ?1 AND revision = ?2 - 1"
 	update, err := o.querier.PrepareContext(ctx, set+", holds_until = ?10, place = ?11"+where)
 	if err != nil {
@@ -99,7 +100,7 @@ func (o outbox) Save(ctx context.Context, changes []store.Change) (map[int64]boo
 	slices.SortFunc(changes, func(a, b store.Change) int { return cmp.Compare(a.Seq, b.Seq) }) // neighbours share pages
 	for _, c := range changes {
 		statement := updateFewer
-		args := []any{c.Seq, c.Revision, c.State, sqldb.Micros(c.Due), c.Cost, c.Ledger, sqldb.ReadyAt(&c.Status), sqldb.Bit(c.Running), c.Notes}
+		args := []any{c.Seq, c.Revision, c.State, sqldb.Micros(c.Due), c.Cost, c.Ledger, sqldb.ReadyAt(&c.Status), sqldb.Bit(c.Running), sqldb.Bit(c.StepUnsafe)}
 		if c.Moves {
 			statement, args = update, append(args, sqldb.Micros(c.HoldsUntil), string(c.Place))
 		}

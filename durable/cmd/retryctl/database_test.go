@@ -48,7 +48,7 @@ func TestAMistypedPathCreatesNothing(t *testing.T) {
 func TestMigrateSQLite(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "my app #1?.db")
 	t.Setenv("RETRYCTL_DB", path+"\r")
-	assert.Equal(t, "The schema is up to date, at version 2.\n", retryctl(t, "migrate", "--create").ok())
+	assert.Equal(t, "The schema is up to date, at version 3.\n", retryctl(t, "migrate", "--create").ok())
 	assert.FileExists(t, path)
 	assert.JSONEq(t, `{"version": 2}`, retryctl(t, "migrate", "--json").ok())
 	retryctl(t, "list").ok()
@@ -91,10 +91,10 @@ func TestExportedSQLMakesAWorkingSchema(t *testing.T) {
 			retryctl(t, "inbox", "list", "--db", source).ok()
 		})
 	}
-	assert.Equal(t, []any{map[string]any{"version": 1.0, "sql": postgres.Migrations()[0]}, map[string]any{"version": 2.0, "sql": postgres.Migrations()[1]}},
-		retryctl(t, "migrate", "--sql", "postgres", "--json").json()["migrations"])
-	assert.Empty(t, retryctl(t, "migrate", "--sql", "sqlite", "--from", "2").ok())
-	retryctl(t, "migrate", "--sql", "sqlite", "--from", "3").fails(2, "from 0 to 2")
+	assert.Equal(t, []any{map[string]any{"version": 2.0, "sql": postgres.Migrations()[1]}, map[string]any{"version": 3.0, "sql": postgres.Migrations()[2]}},
+		retryctl(t, "migrate", "--sql", "postgres", "--from", "1", "--json").json()["migrations"])
+	assert.Empty(t, retryctl(t, "migrate", "--sql", "sqlite", "--from", "3").ok())
+	retryctl(t, "migrate", "--sql", "sqlite", "--from", "4").fails(2, "from 0 to 3")
 	retryctl(t, "migrate", "--sql=").fails(2, "sqlite or postgres")
 	retryctl(t, "migrate", "--from", "1").fails(2, "only with --sql")
 }

@@ -77,6 +77,32 @@ func TestAWorkerIsKilledAtEachPoint(t *testing.T) {
 	}
 }
 
+func TestAWorkerIsKilledAfterWhatForbidsARepeat(t *testing.T) {
+	t.Parallel()
+	storetest.Both(t, func(t *testing.T, b storetest.Backend) {
+		s := newScene(t, b, plan{Receiver: keepsKeys, Lease: 5 * time.Second})
+		s.onPost(func(_ http.ResponseWriter, r *http.Request, apply func()) {
+			if apply(); r.Header.Get("Worker") == "doomed" {
+				s.stopped <- struct{}{}
+				<-r.Context().Done()
+			}
+		})
+		for n, unsafe := range []string{makesUpAKey, commits} {
+			s.Unsafe = unsafe
+			s.enqueue(n, n+1)
+			w := s.startWorker("doomed", "")
+			s.awaitStop()
+			w.kill()
+
+			w = s.startWorker("next", "")
+			got := s.wait(n)
+			w.kill()
+			assert.Equal(t, []any{outbox.Uncertain, outbox.ReasonUnsafe, 1}, []any{got.State, got.Reason, s.effectsOf(got)}, unsafe)
+			assert.Equal(t, n+1, s.received(), unsafe)
+		}
+	})
+}
+
 func TestCrashesGiveNoAttemptBack(t *testing.T) {
 	t.Parallel()
 	storetest.Both(t, func(t *testing.T, b storetest.Backend) {
@@ -122,7 +148,7 @@ func TestAWorkerIsPausedPastItsLease(t *testing.T) {
 		// Paused inside a renewal, it would keep the others out by its lock, not its lease.
 		tx, err := b.DB.BeginTx(t.Context(), nil)
 		require.NoError(t, err)
-		_, err = tx.ExecContext(t.Context(), "UPDATE retry_outbox_status SET cost = cost")
+		_, err = tx.ExecContext(t.Context(), "UPDATE retry_outbox_status SET state = state")
 		require.NoError(t, err)
 		require.NoError(t, sleeper.Signal(syscall.SIGSTOP))
 		var status syscall.WaitStatus

@@ -47,6 +47,12 @@ const (
 	beforeAcknowledged = "before the local acknowledgement"
 )
 
+// What a Send may do that forbids a repeat, whatever its receiver offers.
+const (
+	makesUpAKey = "makes up a key" // as stripe-go does when it is given none
+	commits     = "commits"
+)
+
 const body = "revision 12 of article 84"
 
 // plan is what a worker process is to do.
@@ -54,6 +60,7 @@ type plan struct {
 	Source, URL, Receiver string
 	Name                  string // sent with each request
 	StopAt                string // the point at which it tells the receiver, and hangs
+	Unsafe                string // makesUpAKey, commits or empty
 	NoHook                bool   // so that results are stored in batches
 	Fleet                 bool   // it runs the actions of openFleet
 	Attempts              int
@@ -86,6 +93,9 @@ func (p plan) open(t *testing.T, store outbox.Store, logger *slog.Logger) (*outb
 			return err
 		}
 		req.Header.Set("Worker", p.Name)
+		if p.Unsafe == makesUpAKey {
+			req.Header.Set("Idempotency-Key", string(retry.NewKey()))
+		}
 		resp, err := client.Do(req)
 		if err != nil {
 			return err
@@ -98,6 +108,11 @@ func (p plan) open(t *testing.T, store outbox.Store, logger *slog.Logger) (*outb
 		Name: "publish", Policy: policy, SettlingTime: 500 * time.Millisecond,
 		Send: func(ctx context.Context, op outbox.Operation[string]) (outbox.Receipt, error) {
 			reach(beforeDispatch)
+			if p.Unsafe == commits {
+				if err := retry.Commit(ctx); err != nil {
+					return outbox.Receipt{}, err
+				}
+			}
 			var content io.Reader = strings.NewReader(op.Payload)
 			if p.StopAt == duringTransmission {
 				content = io.MultiReader(strings.NewReader(op.Payload[:8]), stuck{})

@@ -21,7 +21,7 @@ func Fill(t testing.TB, b storetest.Backend, n, backlog int) {
 			INSERT INTO retry_outbox (seq, id, key, created_at, digest, payload)
 			SELECT i, '00000000-0000-8000-8000-' || (100000000000 + i), 'article-' || i, %d + i * 1000000, %s, %s FROM numbers`,
 			n, first, b.Pick("x'00'", "'0'::bytea"), b.Pick("CAST('{}' AS BLOB)", "'{}'::bytea")),
-		fmt.Sprintf(`INSERT INTO retry_outbox_status (seq, account, action, version, state, due_at, revision, cost, ledger)
+		fmt.Sprintf(`INSERT INTO retry_outbox_status (seq, account, action, version, state, due_at, revision, step_attempts, ledger)
 			SELECT seq, 'account-' || (seq %% 101 %% 100), 'publish', 1, state, CASE state WHEN 'pending' THEN created_at END, 3, 0,
 				CASE state WHEN 'pending' THEN '{"next":"send","reason":"enqueued"}'
 					WHEN 'uncertain' THEN '{"reason":"unsafe","attempts":1,"doubt":"2025-01-01T00:00:00Z"}'

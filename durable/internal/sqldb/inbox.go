@@ -12,9 +12,9 @@ type Inbox struct{ Conn }
 
 // TakeIf is store.Inbox.Take, if a condition holds. The condition's arguments start at $8.
 func (in Inbox) TakeIf(ctx context.Context, now time.Time, c store.Claim, condition string, args ...any) (bool, error) {
-	return in.Affects(ctx, `INSERT INTO {schema}.retry_inbox AS s (account, key, action, fingerprint, state, run, lease_until, revision, created_at, updated_at)
+	return in.Affects(ctx, `INSERT INTO {schema}.retry_inbox AS s (account, key, action, digest, state, run, lease_until, revision, created_at, updated_at)
 		SELECT $2, $3, $4, $5, 'open', $6, now + $7, 1, now, now FROM (SELECT `+in.Time+` AS now) AS clock WHERE `+condition+`
-		ON CONFLICT (account, key) DO UPDATE SET action = excluded.action, fingerprint = excluded.fingerprint, state = 'open', run = excluded.run,
+		ON CONFLICT (account, key) DO UPDATE SET action = excluded.action, digest = excluded.digest, state = 'open', run = excluded.run,
 			lease_until = excluded.lease_until, revision = s.revision + 1, updated_at = excluded.updated_at
 		WHERE s.state = 'released'`,
 		append([]any{in.At(now), c.Account, c.Key, c.Action, c.Fingerprint, c.Run, c.Lease.Microseconds()}, args...)...)
@@ -44,7 +44,7 @@ func (in Inbox) selectKeys(ctx context.Context, now time.Time, response, rest st
 		k.ReadAt, k.LeaseUntil, k.Created, k.Updated = Time(read), Time(lease), Time(created), Time(updated)
 		keys = append(keys, k)
 		return err
-	}, "SELECT now, account, key, action, fingerprint, state, run, lease_until, revision, created_at, updated_at, history, status, omitted, "+
+	}, "SELECT now, account, key, action, digest, state, run, lease_until, revision, created_at, updated_at, history, status, omitted, "+
 		response+in.fromKeys()+rest, append([]any{in.At(now)}, args...)...)
 	return keys, err
 }

@@ -10,12 +10,7 @@ import (
 )
 
 // Version is the schema that this release reads and writes.
-//
-// Two tables describe a database's schema. The greatest version in
-// retry_migration is the one that it has. The greatest in retry_schema is the
-// oldest whose release can still use it, so a migration adds a row there only if
-// it shuts older releases out. Version 1 has only the second table.
-const Version = 2
+const Version = 3
 
 // Schema is one database's migrations.
 type Schema struct {
@@ -40,11 +35,14 @@ func (s Schema) Scripts() []string {
 			script.Write(text)
 			script.WriteByte('\n')
 		}
-		if version == 1 {
-			script.WriteString("CREATE TABLE retry_schema (version INTEGER PRIMARY KEY);\nINSERT INTO retry_schema (version) VALUES (1);\n")
-		} else {
-			fmt.Fprintf(&script, "INSERT INTO retry_migration (version) VALUES (%d);\n", version)
+		table := "retry_schema"
+		switch version {
+		case 1:
+			script.WriteString("CREATE TABLE retry_schema (version INTEGER PRIMARY KEY);\n")
+		case 2:
+			table = "retry_migration"
 		}
+		fmt.Fprintf(&script, "INSERT INTO %s (version) VALUES (%d);\n", table, version)
 		scripts = append(scripts, script.String())
 	}
 	return scripts
@@ -87,23 +85,20 @@ func (s Schema) Check(ctx context.Context, c Conn) error {
 	return nil
 }
 
-// version returns 0 for a database with no schema, and refuses one that has shut this release out.
-func (s Schema) version(ctx context.Context, c Conn) (int, error) {
+// version returns 0 for a database with no schema, and refuses one that is newer than this release.
+func (s Schema) version(ctx context.Context, c Conn) (version int, _ error) {
 	tables, err := Column[string](ctx, c, s.Tables, s.Args...)
-	if err != nil {
+	if err != nil || !slices.Contains(tables, "retry_schema") {
 		return 0, err
 	}
-	var oldest, latest int
-	for table, version := range map[string]*int{"retry_schema": &oldest, "retry_migration": &latest} {
-		if !slices.Contains(tables, table) {
-			continue
-		}
-		if err := c.Scan(ctx, []any{version}, "SELECT coalesce(max(version), 0) FROM {schema}."+table); err != nil {
-			return 0, err
-		}
+	if err := c.Scan(ctx, []any{&version}, "SELECT coalesce(max(version), 0) FROM {schema}.retry_schema"); err != nil {
+		return 0, err
 	}
-	if oldest > Version {
-		return 0, fmt.Errorf("the schema needs a release that knows version %d, newer than the %d of this one; upgrade the program", oldest, Version)
+	switch {
+	case version > Version:
+		return 0, fmt.Errorf("the schema is version %d, newer than the %d of this release; upgrade the program", version, Version)
+	case version == 1 && slices.Contains(tables, "retry_migration"): // where only version 2 is recorded
+		return 2, nil
 	}
-	return max(oldest, latest), nil
+	return version, nil
 }

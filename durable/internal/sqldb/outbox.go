@@ -29,12 +29,12 @@ func (o Outbox) SelectFrom(ctx context.Context, from, rest string, args ...any) 
 
 func (o Outbox) selectFrom(ctx context.Context, payload, from, rest string, args ...any) (ops []store.Operation, _ error) {
 	var (
-		op                           store.Operation
-		version, due, created, holds int64
+		op                          store.Operation
+		due, created, holds, unsafe int64
 	)
 	dest := []any{
-		&op.Seq, &op.Revision, &op.Account, &op.Action, &version, &op.State, &due, &op.Cost, &op.Ledger, &op.ID, &op.Key, &created,
-		&op.Lane, &op.Sequence, &op.Workflow, (*string)(&op.Place), &holds, &op.Notes, &op.Terms,
+		&op.Seq, &op.Revision, &op.Account, &op.Action, &op.Version, &op.State, &due, &op.Cost, &op.Ledger, &op.ID, &op.Key, &created,
+		&op.Lane, &op.Sequence, &op.Workflow, (*string)(&op.Place), &holds, &unsafe, &op.Terms,
 	}
 	if payload == withPayload {
 		dest = append(dest, &op.Digest, &op.Payload)
@@ -43,21 +43,13 @@ func (o Outbox) selectFrom(ctx context.Context, payload, from, rest string, args
 		op = store.Operation{}
 		err := r.Scan(dest...)
 		op.Due, op.Created, op.HoldsUntil = Time(due), Time(created), Time(holds)
-		op.Version, op.Hidden = int(max(version, -1-version)), version < 0
+		op.StepUnsafe = unsafe != 0
 		ops = append(ops, op)
 		return err
-	}, `SELECT s.seq, s.revision, s.account, s.action, s.version, s.state, coalesce(s.due_at, 0), s.cost, s.ledger, o.id, o.key, o.created_at,
-		s.lane, s.sequence, s.workflow, s.place, s.holds_until, s.notes, o.terms`+
+	}, `SELECT s.seq, s.revision, s.account, s.action, s.version, s.state, coalesce(s.due_at, 0), s.step_attempts, s.ledger, o.id, o.key, o.created_at,
+		s.lane, s.sequence, s.workflow, s.place, s.holds_until, s.step_unsafe, o.terms`+
 		payload+" FROM "+from+" JOIN {schema}.retry_outbox o ON o.seq = s.seq "+rest, args...)
 	return ops, err
-}
-
-// StoredVersion returns what op has in the column version.
-func StoredVersion(op *store.Operation) int64 {
-	if op.Hidden {
-		return -1 - int64(op.Version)
-	}
-	return int64(op.Version)
 }
 
 // ReadyAt returns what s has in the column ready_at.
@@ -97,9 +89,9 @@ func (o Outbox) LockInState(ctx context.Context, state string, after int64, limi
 	return o.selectOperations(ctx, withoutPayload, "WHERE s.state = $1 AND s.seq > $2 ORDER BY s.seq LIMIT $3"+o.LockFree, state, after, limit)
 }
 
-// SetCost implements store.Outbox.
-func (o Outbox) SetCost(ctx context.Context, seq, revision int64, cost int) (bool, error) {
-	return o.Affects(ctx, "UPDATE {schema}.retry_outbox_status SET cost = $1 WHERE seq = $2 AND revision = $3", cost, seq, revision)
+// Announce implements store.Outbox.
+func (o Outbox) Announce(ctx context.Context, seq, revision int64, cost int, unsafe bool) (bool, error) {
+	return o.Affects(ctx, "UPDATE "+statusTable+" SET step_attempts = $1, step_unsafe = $2 WHERE seq = $3 AND revision = $4", cost, Bit(unsafe), seq, revision)
 }
 
 // Renew implements store.Outbox.

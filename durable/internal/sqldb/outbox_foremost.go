@@ -61,7 +61,7 @@ func (o Outbox) kindsDue(ctx context.Context, action string) (map[store.Kind]boo
 	next, err := first("action >= $1", action)
 	for err == nil && next.Action != "" && (action == "" || next.Action == action) {
 		last := next
-		kinds[store.Kind{Action: last.Action, Version: max(last.Version, -1-last.Version)}] = true
+		kinds[last] = true
 		if next, err = first("action = $1 AND version > $2", last.Action, last.Version); err == nil && next.Action == "" {
 			next, err = first("action > $1", last.Action)
 		}

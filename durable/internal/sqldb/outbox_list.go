@@ -103,7 +103,7 @@ func (o Outbox) CountKinds(ctx context.Context, s store.Selection) (counts []sto
 			err := r.Scan(&c.Action, &c.Version, &c.Count, &created)
 			c.Oldest = Time(created)
 			return err
-		}, "SELECT action, "+trueVersion+", n, "+createdAt("low")+
+		}, "SELECT action, version, n, "+createdAt("low")+
 			" FROM (SELECT action, version, count(*) AS n, min(seq) AS low"+q.from+" GROUP BY action, version) AS counted", q.args...)
 		if err != nil {
 			return nil, err

@@ -8,13 +8,14 @@ import (
 	"github.com/retry/retry/durable/internal/store"
 )
 
-// These are worded as in the indexes retry_outbox_ready and retry_outbox_scheduled.
+// These are worded as in the indexes retry_outbox_ready and retry_outbox_scheduled. No version
+// is negative, but the expression keeps a planner from taking retry_outbox_due in their place.
 const (
-	trueVersion = "(CASE WHEN version < 0 THEN -1 - version ELSE version END)"
-	isReady     = "due_at = ready_at"
-	isScheduled = "due_at <> ready_at AND place <> 'behind'"
+	indexedVersion = "(CASE WHEN version < 0 THEN -1 - version ELSE version END)"
+	isReady        = "due_at = ready_at"
+	isScheduled    = "due_at <> ready_at AND place <> 'behind'"
 
-	ofKind = "action = $2 AND " + trueVersion + " = $3"
+	ofKind = "action = $2 AND " + indexedVersion + " = $3"
 
 	// Ready is the condition for a ready operation of the action in $2 and the version in $3.
 	Ready = ofKind + " AND " + isReady
@@ -23,7 +24,7 @@ const (
 // Outlook implements store.Turns.
 func (o Outbox) Outlook(ctx context.Context, kinds []store.Kind) ([]store.Outlook, time.Time, error) {
 	// Without the + 0, SQLite would not match a CAST to an index on an expression.
-	const ofT = " FROM " + statusTable + " WHERE action = t.a AND " + trueVersion + " = CAST(t.b AS bigint) + 0 AND "
+	const ofT = " FROM " + statusTable + " WHERE action = t.a AND " + indexedVersion + " = CAST(t.b AS bigint) + 0 AND "
 	var now int64
 	byKind := make(map[store.Kind]store.Outlook, len(kinds))
 	err := o.Each(ctx, func(r Row) error {

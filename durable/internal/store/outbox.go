@@ -40,8 +40,8 @@ type Outbox interface {
 	// returns the numbers of those. No operation may appear twice. It may reorder changes.
 	Save(ctx context.Context, changes []Change) (saved map[int64]bool, err error)
 
-	// SetCost reports whether an operation is at revision, and if so sets its Cost.
-	SetCost(ctx context.Context, seq, revision int64, cost int) (bool, error)
+	// Announce reports whether an operation is at revision, and if so sets its Cost and StepUnsafe.
+	Announce(ctx context.Context, seq, revision int64, cost int, unsafe bool) (bool, error)
 
 	// Renew sets Due, and nothing else, on operations that are locked.
 	Renew(ctx context.Context, seqs []int64, until time.Time) error
@@ -72,7 +72,6 @@ type Operation struct {
 
 	Lane, Sequence, Workflow string // empty for none
 	Terms                    string // the outbox's own JSON, or empty
-	Hidden                   bool   // from workers of the first release
 }
 
 // Stamp sets the times of a new operation. It is due no earlier than it is
@@ -93,13 +92,14 @@ type Status struct {
 	Revision int64
 	State    string
 	Due      time.Time // of the next step, or the end of a lease; zero for neither
-	Cost     int       // attempts made by the running step
 	Ledger   string    // the outbox's own JSON
 
-	// The first release leaves these as they are.
+	// The running step announces these.
+	Cost       int  // its attempts
+	StepUnsafe bool // it may have done what forbids a repeat
+
 	Place      Place
 	HoldsUntil time.Time // no step of its lane starts before then
-	Notes      string    // the outbox's own JSON, or empty
 
 	// These are written, and never read back.
 	Ready   bool // Due has come, and the step waits for its turn

@@ -19,7 +19,8 @@ func retrySchema(number int64, version int) *goose.Migration {
 
 // OpenWithGoose lets goose migrate the store's tables, and then opens the store.
 func OpenWithGoose(ctx context.Context, db *sql.DB) (*postgres.Store, error) {
-	migrator, err := goose.NewProvider(goose.DialectPostgres, db, nil, goose.WithGoMigrations(retrySchema(41, 1), retrySchema(57, 2)))
+	migrations := goose.WithGoMigrations(retrySchema(41, 1), retrySchema(57, 2), retrySchema(63, 3))
+	migrator, err := goose.NewProvider(goose.DialectPostgres, db, nil, migrations)
 	if err != nil {
 		return nil, err
 	}

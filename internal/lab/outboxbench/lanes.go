@@ -68,8 +68,8 @@ func crowd(ctx context.Context, c contender, n int) {
 		INSERT INTO retry_outbox (id, key, created_at, digest, payload, terms)
 		SELECT i || '-' || id, key, created_at, digest, payload, terms FROM n CROSS JOIN retry_outbox`, n/lanes))
 	c.exec(ctx, `WITH first AS MATERIALIZED (SELECT * FROM retry_outbox_status)
-		INSERT INTO retry_outbox_status (seq, account, action, version, state, due_at, revision, cost, ledger, lane, ready_at)
-		SELECT o.seq, account, action, version, state, due_at, revision, cost, ledger, lane, ready_at
+		INSERT INTO retry_outbox_status (seq, account, action, version, state, due_at, revision, step_attempts, ledger, lane, ready_at)
+		SELECT o.seq, account, action, version, state, due_at, revision, step_attempts, ledger, lane, ready_at
 		FROM retry_outbox o CROSS JOIN first WHERE first.lane = o.key AND first.seq <> o.seq`)
 	for i := 1; i < lanes; i += 3 {
 		must(c.queue.Step(ctx, throttles, retry.Key(fmt.Sprint("lane-", i))))

@@ -12,12 +12,13 @@ import (
 	"github.com/retry/retry/durable/sqlite"
 )
 
-// fill stores n records in 100 accounts, of which one in a hundred is uncertain.
-func fill(ctx context.Context, db *database, store string, n int) {
+// fill stores n records in 100 accounts, of which one in a hundred is uncertain. Attempts is
+// the name that the schema has for the column of a running step's attempts.
+func fill(ctx context.Context, db *database, store, attempts string, n int) {
 	db.exec(ctx, fmt.Sprintf(`WITH RECURSIVE n (i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < %d)
 		INSERT INTO retry_outbox (seq, id, key, created_at, digest, payload) SELECT i, 'id-' || i, 'key-' || i, 1, %[2]s, %[2]s FROM n`, n,
 		map[string]string{"sqlite": "x'00'", "postgres": "'0'::bytea"}[store]))
-	db.exec(ctx, `INSERT INTO retry_outbox_status (seq, account, action, version, state, due_at, revision, cost, ledger)
+	db.exec(ctx, `INSERT INTO retry_outbox_status (seq, account, action, version, state, due_at, revision, `+attempts+`, ledger)
 		SELECT seq, 'account-' || seq % 100, 'noop', 0,
 		CASE WHEN seq % 101 = 0 THEN 'uncertain' ELSE 'succeeded' END, NULL, 3, 0, '{}' FROM retry_outbox`)
 	if store == "postgres" {
@@ -34,7 +35,7 @@ func (b bench) migration(ctx context.Context) {
 		scripts, db.std = sqlite.Migrations(), must(sql.Open("sqlite", db.path+"?_pragma=journal_mode(WAL)"))
 	}
 	db.exec(ctx, scripts[0])
-	fill(ctx, db, b.store, *stored)
+	fill(ctx, db, b.store, "cost", *stored)
 	began := time.Now()
 	db.exec(ctx, strings.Join(scripts[1:], ""))
 	b.printf("migrate from version 1", "%d ms on %d records", time.Since(began).Milliseconds(), *stored)
@@ -45,7 +46,7 @@ func (b bench) listing(ctx context.Context) {
 	db := openDatabase(ctx, b.store)
 	defer db.close()
 	o := openOutbox(ctx, db).outbox
-	fill(ctx, db, b.store, *stored)
+	fill(ctx, db, b.store, "step_attempts", *stored)
 
 	all, few := outbox.AllAccounts(), outbox.Accounts("account-1", "account-2", "account-3")
 	deep := outbox.Filter{After: fmt.Sprint("succeeded.", *stored/2)}

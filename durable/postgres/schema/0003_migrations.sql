@@ -1,0 +1,2 @@
+-- The greatest version in retry_schema is the one that the schema has.
+DROP TABLE retry_migration;
