@@ -66,6 +66,7 @@ func (c *call) giveUp(e *Error, t *try) error {
 	}
 	if errors.Is(e, ErrUncertain) {
 		e.doubt = c.node.Doubt(c.ctx, e.Effect != EffectNone)
+		e.doubt.NewKey = c.request != nil && c.request.NewKey
 	}
 	c.observeFailure(e)
 	c.node.Leave(&up)

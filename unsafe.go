@@ -19,7 +19,7 @@ var unsafeWrites = [...]struct {
 	{nest.Once, errors.New("a nested at-most-once op did or may have run")},
 	{nest.Conditional, errors.New("a conditional write may already have been applied")},
 	{nest.FailedOver, errors.New("a nested Failover sent a keyed write, and could now choose a receiver that does not know the key")},
-	{nest.Rekeyed, errors.New("a nested write that may have taken effect was about to be sent again under another key")},
+	{nest.Rekeyed, errors.New("a nested write that may have taken effect would be sent again under another key")},
 	{nest.Final, errors.New("a write further down did or may have taken effect, and must not be made again")},
 	{nest.NoKey, errors.New("a nested write carried no idempotency key")},
 	{nest.ForeignKey, errors.New("a nested write carried an idempotency key that does not come from this op, perhaps one that an SDK made up")},

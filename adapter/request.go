@@ -48,6 +48,10 @@ type Request struct {
 	Key          retry.Key
 	KeyRetention time.Duration
 
+	// NewKey says that the adapter has made Key up, and would make another for a repeat of
+	// the call. The call's uncertain error then stops every op that gets it.
+	NewKey bool
+
 	// Digest, if set, identifies the request's content, without its key. With it, Do refuses
 	// an op's key that another request has carried, and a request that is in doubt under
 	// another key. It is called only when needed, and then may be called often.

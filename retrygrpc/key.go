@@ -52,7 +52,7 @@ func (c *call) chooseKey(ctx context.Context) (context.Context, *adapter.Ending)
 		keys = slices.Clone(forwarded)
 		honoured = c.settings.AddKey || c.settings.RequireKey || adapter.ScopeOf(ctx).Owns(retry.Key(keys[0]))
 	case keyless && c.settings.AddKey:
-		keys = []string{string(retry.NewKey())}
+		keys, c.request.NewKey = []string{string(retry.NewKey())}, true
 	case keyless && c.settings.RequireKey:
 		keys = []string{""}
 	default:

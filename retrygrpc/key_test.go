@@ -2,6 +2,7 @@ package retrygrpc_test
 
 import (
 	"context"
+	"slices"
 	"testing"
 	"time"
 
@@ -50,6 +51,14 @@ func TestAddKeyMakesOneKeyForEachCall(t *testing.T) {
 	require.Len(t, keys, 3)
 	assert.Equal(t, keys[0], keys[1])
 	assert.NotEqual(t, keys[0], keys[2])
+}
+
+func TestAKeyThatAddKeyMadeUpStopsAnOpThatItCannotFind(t *testing.T) {
+	s := serve(t, unavailable)
+	conn := s.dial(t, retrygrpc.Interceptor{AddKey: true})
+	err := instant().Do(t.Context(), retry.Idempotent(func(context.Context) error { return invoke(t.Context(), conn, charge, "x") }))
+	assert.ErrorIs(t, err, retry.ErrUncertain)
+	assert.Len(t, slices.Compact(s.values(keyHeader)), 1)
 }
 
 func TestKeyConflict(t *testing.T) {

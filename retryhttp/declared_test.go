@@ -78,6 +78,23 @@ func TestAWriteInDoubtGoesAgainOnlyUnderItsKey(t *testing.T) {
 	}
 }
 
+func TestAKeyThatAddKeyMadeUpStopsAnOpThatItCannotFind(t *testing.T) {
+	o := protocol(1).serve(t)
+	for name, steps := range map[string][]http.HandlerFunc{
+		"a 504": {reply(504)}, "a cut body": {truncate}, "a failing page": {byPath(redirectTo(303, "/page"), reply(503))},
+	} {
+		for key, sends := range map[string]int{"": 1, "steady": 3} {
+			o.play(steps...)
+			client := o.client(retryhttp.Transport{AddKey: true, Policy: retry.Policy{MaxAttempts: 1}})
+			err := instant.Do(t.Context(), retry.Idempotent(func(context.Context) error {
+				return call(client, request(t.Context(), "POST", o.URL, "x", keyHeader, key))
+			}))
+			assert.Error(t, err, name)
+			assert.Equal(t, sends, o.posts(), "%s, key %q", name, key)
+		}
+	}
+}
+
 func TestOtherWritesGoOnBesideOneInDoubt(t *testing.T) {
 	o := protocol(1).serve(t, reply(200), drop, reply(200))
 	client := o.client(retryhttp.Transport{Policy: retry.Policy{MaxAttempts: 1}})

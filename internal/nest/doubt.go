@@ -8,6 +8,7 @@ type Doubt struct {
 	Own    Writer   // the call, if it may have had an effect
 	Nested Write    // the writes in it, as the op around it sees them
 	Apart  *Attempt // see Detach; may be nil
+	NewKey bool     // Own's key was made up for it, so a repeat of the call would have another
 }
 
 // Doubt returns the evidence for the error of c. Own says that c itself may have had an effect.
@@ -24,6 +25,9 @@ func (c *Call) Doubt(ctx context.Context, own bool) *Doubt {
 func (d *Doubt) To(c *Call, key string) Write {
 	if d.Apart != nil && d.Apart.call == c {
 		return 0
+	}
+	if d.NewKey {
+		return Rekeyed
 	}
 	return d.Own.To(key) | d.Nested
 }

@@ -20,6 +20,8 @@ type Request struct {
 	Key          string
 	KeyRetention time.Duration
 
+	NewKey bool // as in nest.Doubt
+
 	// Streaming makes the timeouts an attempt's Timer, which the adapter can stop.
 	Streaming bool
 
