@@ -22,7 +22,8 @@
 //	may have happened, otherwise            Lookup if there is one, else Uncertain
 //
 // A repeat is safe if the action is idempotent, or while the receiver remembers
-// the key. Errors are judged, and waits chosen, by the action's [retry.Policy].
+// the key, unless Send has done something that forbids it; see Action.Send. Errors are
+// judged, and waits chosen, by the action's [retry.Policy].
 //
 // An attempt and a new fencing epoch commit before Send runs. A worker that was only
 // paused finds its epoch gone: its result goes in the history, marked Late, and changes
@@ -37,19 +38,31 @@
 //
 // # Payloads
 //
-// Enqueue stores the payload's JSON, the action's version, and the SHA-256 of the JSON's
-// canonical form. That is RFC 8785, except that integers keep every digit, because the RFC
-// would merge 64-bit identifiers. Each step checks the digest and decodes afresh.
+// Enqueue stores the payload's JSON, the action's version, and a SHA-256 digest of the JSON's
+// canonical form. That is RFC 8785, except that numbers keep every digit, because the RFC
+// would merge amounts and 64-bit identifiers. Each step checks the digest and decodes afresh.
 //
 //	order of fields, spacing, escapes, 1.50 and 15e-1   the same payload
 //	order of an array; a field absent, null or zero     different payloads
-//	unexported fields                                   not stored, so not compared
-//	digits of a fraction beyond a float64               stored, but not compared
+//	fields tagged json:"-"                              not stored, so not compared
 //	the version alone                                   the same; the record keeps its first
 //
-// Invalid UTF-8, duplicate names, a payload that does not decode into its own type, and
-// one over Config.MaxPayload are refused. So, for a new key, is JSON that nests more than
-// 100 deep, or has a number such as 1e400 that is beyond a float64.
+// A json.RawMessage keeps every byte. A number in an interface comes back as a float64
+// where that is exact, and otherwise as a json.Number.
+//
+// A payload that would lose data at any depth, as in an unexported field that is not zero,
+// is refused. So are invalid UTF-8, duplicate names and a payload over Config.MaxPayload and, for
+// a new key, JSON that nests more than 100 deep or has a number, such as 1e400, beyond a float64.
+//
+// # Panics
+//
+// A panic in any function that the application supplies is caught, and logged with its stack.
+//
+//	Send, Poll, Lookup, OnSettle            that step fails; a send may have happened
+//	a Classifier, an error's method         the same, and a send is not repeated
+//	Lane, a payload's method                Enqueue is refused, or the operation is Blocked
+//	Backoff, BackoffFor, Rand               the default stands in
+//	an observer, the Tracer, the Logger     nothing changes
 //
 // # Many receivers, and work that belongs together
 //
