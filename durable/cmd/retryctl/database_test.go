@@ -50,7 +50,7 @@ func TestMigrateSQLite(t *testing.T) {
 	t.Setenv("RETRYCTL_DB", path+"\r")
 	assert.Equal(t, "The schema is up to date, at version 3.\n", retryctl(t, "migrate", "--create").ok())
 	assert.FileExists(t, path)
-	assert.JSONEq(t, `{"version": 2}`, retryctl(t, "migrate", "--json").ok())
+	assert.JSONEq(t, `{"version": 3}`, retryctl(t, "migrate", "--json").ok())
 	retryctl(t, "list").ok()
 	retryctl(t, "list", "--db", path+"2").fails(1, "there is no file")
 
