@@ -64,6 +64,10 @@ func writesIn(err error, op *nest.Call, key Key) (w nest.Write) {
 			if next == nil && errors.Is(err, ErrUncertain) || errorChain.DoubtOf(err) == known.FinalDoubt {
 				w |= nest.Final
 			}
+			// Nor does a mere text, but an op that has seen a write knows what that is about.
+			if next == nil && known.QuotesDoubt(err) && (op == nil || op.NestedWrites().Any() == 0) {
+				w |= nest.Final
+			}
 		}
 		err = next
 	}

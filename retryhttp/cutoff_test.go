@@ -101,6 +101,30 @@ func TestTheClientsTimeoutDoesNotHideADoubt(t *testing.T) {
 	}
 }
 
+func TestADoubtThatTheClientsTimeoutHasFlattenedStillStopsAnOp(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		sends := 0
+		slowToStop := roundTripFunc(func(*http.Request) (*http.Response, error) {
+			sends++
+			time.Sleep(2 * time.Second)
+			return nil, context.DeadlineExceeded
+		})
+		client := &http.Client{Transport: &retryhttp.Transport{Base: slowToStop}, Timeout: time.Second}
+
+		err := instant.Do(t.Context(), keyed("k", func(context.Context) error {
+			return call(client, request(t.Context(), "POST", "http://shop.test", "x"))
+		}))
+		assert.ErrorIs(t, err, retry.ErrUncertain)
+		assert.Equal(t, 1, sends)
+
+		err = instant.Do(t.Context(), keyed("k", func(ctx context.Context) error {
+			return call(client, request(ctx, "POST", "http://shop.test", "x", keyHeader, "k"))
+		}))
+		assert.ErrorIs(t, err, retry.ErrExhausted, "an op that saw the write repeats it under its key")
+		assert.Equal(t, 1+3, sends)
+	})
+}
+
 func TestNewClientDoesNotQuoteABadLocation(t *testing.T) {
 	o := httptest.NewServer(reply(302, "Location", "http://files.test/%zz?signature=s3cret"))
 	defer o.Close()

@@ -5,6 +5,7 @@ import "strings"
 // QuotesDoubt reports whether err itself is a timeout that has only the text of an uncertain
 // error. An http.Client makes such an error when its Timeout has fired.
 func QuotesDoubt(err error) bool {
+	defer func() { _ = recover() }() // a method of err has panicked
 	timeout, ok := err.(interface{ Timeout() bool }) //nolint:errorlint // one link at a time
 	return ok && timeout.Timeout() && strings.Contains(err.Error(), "; outcome uncertain: ")
 }
