@@ -162,7 +162,9 @@ func TestSDKs(t *testing.T) {
 		})
 		for _, status := range []int{400, 401, 429, 503} {
 			scenario(fmt.Sprint(s.name, "/its own error is classified/", status), func(t *testing.T) {
-				r := s.ours(t, status, retry.Policy{}, idempotent)
+				r := s.ours(t, status, retry.Policy{}, func(w write) retry.Op { // with one key, for the SDKs that send one
+					return retry.Idempotent(func(ctx context.Context) error { return w(ctx, "order-42") })
+				})
 				assert.True(t, s.owns(r.err), "%v", r.err)
 				assert.Equal(t, retry.ClassifyStatus(status), retry.Classify(r.err))
 			})
@@ -190,6 +192,11 @@ func TestSDKs(t *testing.T) {
 			assert.ErrorContains(t, r.err, "one that an SDK made up")
 		})
 	}
+	scenario("Stripe/an idempotent op does not let it make up a second key", func(t *testing.T) {
+		r := stripeSDK.ours(t, 503, retry.Policy{}, idempotent)
+		assert.Equal(t, 1, r.requests)
+		assert.ErrorIs(t, r.err, retry.ErrUncertain)
+	})
 	scenario("Stripe/a plain loop", func(t *testing.T) {
 		assert.Equal(t, 1, stripeSDK.plain(t, 503, "order-42").keys)
 		assert.Equal(t, 3, stripeSDK.plain(t, 503, "").keys)
