@@ -122,7 +122,7 @@ func isAuthorization(value string) bool {
 // any name, so only what it says about the content and the client is kept.
 func prepareUnsigned(prepare func(*http.Request) error, out *http.Request) error {
 	header, before := out.Header.Clone(), *out.URL
-	if err := prepare(out); err != nil {
+	if err := prepareWhole(prepare, out); err != nil {
 		return err
 	}
 	for name, values := range out.Header {

@@ -17,15 +17,21 @@
 // error matches retry.ErrUncertain. So a forgotten key costs a retry, and never
 // a second effect.
 //
-// The method decides even inside an AtMostOnce op, which then does not run again
-// itself. Within one op, its key on a request with another method, path, query or body
-// fails unsent with retry.ErrKeyConflict, so build the same bytes on every attempt.
+// Inside an AtMostOnce op, a PUT or DELETE is a keyless write too, unless [Transport.Idempotent]
+// or a nearer op declares it safe. Within one op, its key on a request with another method, path,
+// query or body fails unsent with retry.ErrKeyConflict, so build the same bytes on every attempt.
 //
 // # Redirects and preconditions
 //
 // The hops share one attempt limit. A server that redirects a write may have carried it
 // out, so a failure of a later hop leaves the write uncertain, unless that hop rejects a
 // write that came by 307 or 308 and no earlier attempt may have run.
+//
+// A hop to another host or port, or from https to http, carries none of the first request's
+// credentials: headers named like X-Api-Key or X-Amz-Security-Token, Bearer and Basic values,
+// and the path and query in Referer. Authorization still reaches a subdomain, and cookies go
+// where the client sends them, short of http after https. To give another origin a credential,
+// set it in Base, which is not checked.
 //
 // If-Match and its kin do not make a request safe to repeat. A 412 after an attempt that
 // may have been applied is uncertain. No enclosing op runs again, and inside that op a
@@ -36,13 +42,14 @@
 // A request's body is repeated with no copy if it has GetBody, or is an *os.File, which
 // is sent from the offset that it had and closed at the end. Any other is buffered if
 // its length is known and within [Transport.MaxBuffer]. Failing that, it is treated as a
-// file if it can seek, and is otherwise sent once. A repeat fails if, after Seek, the body
-// begins with other bytes or ends in another place.
+// file if it can seek, and is otherwise sent once. A repeat, or the next hop of a redirect,
+// whose body gives other bytes fails before the server has all of it.
 //
-// A download that is cut off goes on where it stopped. It must be a GET with a strong
-// ETag or, lacking any, a Last-Modified at least a minute old. It must have no trailers,
-// and net/http must not have decompressed it: send "Accept-Encoding: identity" to be
-// sure. Only a 206 of the same version, at the next byte, is joined. If it cannot go on,
+// A download that is cut off goes on, if it is a GET with an ETag or a Last-Modified, and
+// no trailers. The rest is asked for by Range where offsets are sure: the body has no
+// Content-Encoding, and its ETag is strong or, lacking any, its Last-Modified is a minute old.
+// Only a 206 of the same version, at the next byte, is joined. Otherwise the request is made
+// again, and its answer must begin with the bytes already read. If the download cannot go on,
 // Read returns the cut's own error, and the policy's observer learns why.
 //
 // A failed response is read for at most 64 KiB and 250ms, so that its connection can be reused.
@@ -58,15 +65,13 @@
 //
 // After a failure on a reused connection, and after some HTTP/2 resets, net/http sends a
 // request again by itself, even one that the server has run. This package stops that for
-// writes, so Base sees them with no GetBody. Base must be an *http.Transport, or pass the
+// writes, so Base sees them with no GetBody. The re-send of a read counts as an attempt, and
+// against budgets, so NoRetries stops that too. Base must be an *http.Transport, or pass the
 // request's context down to one; with any other, no failure proves that a request never left.
 //
 // Two harmless re-sends are lost too, and leave a keyless write uncertain: after an
 // HTTP/1 connection that died before the first byte, and after an HTTP/2 refusal of a
 // request with no body, or with one that Base has replaced.
-//
-// Only a budget or a timeout bounds the re-sends of a read. An HTTP/2 server that resets
-// every stream with PROTOCOL_ERROR gets them without end.
 //
 // # Secrets
 //

@@ -23,15 +23,18 @@ import (
 // an AWS SDK's retry of a write that succeeded, which it makes after a bad checksum.
 // A refusal wraps the last real failure.
 //
+// A plain http.Client around it will do. Credentials do not follow a redirect to another
+// origin, and a request of the AWS SDK follows only a 307 or 308, as in that SDK's own client.
+//
 // The zero value works. It is safe for concurrent use; do not change its fields while it is in use.
 type Guard struct {
-	// Base sends the requests. Nil is http.DefaultTransport.
+	// Base sends the requests. Nil is as in Transport.
 	Base http.RoundTripper
 
 	// Idempotent reports whether a request is safe to repeat although its method
 	// does not say so: a read sent as a POST, or a write whose key travels in the
-	// body. It must not consume the body. Reads and writes look alike here, so after
-	// one has succeeded, a failure of the op around it is uncertain.
+	// body. What it reads of the body is kept in memory, and still sent. Reads and writes
+	// look alike here, so after one has succeeded, a failure of the op around it is uncertain.
 	Idempotent func(*http.Request) bool
 
 	// AddKey declares that the service honours idempotency keys. A write that has

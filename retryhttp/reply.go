@@ -1,7 +1,6 @@
 package retryhttp
 
 import (
-	"bytes"
 	"errors"
 	"io"
 	"net/http"
@@ -51,7 +50,7 @@ func unfinishedAWSCall(req *http.Request, resp *http.Response) error {
 	if resp.StatusCode != http.StatusBadRequest || len(req.Header["Amz-Sdk-Invocation-Id"]) == 0 {
 		return nil
 	}
-	if code := known.UnfinishedAWSCode(resp.Header, func() []byte { return peek(resp) }); code != "" {
+	if code := known.UnfinishedAWSCode(resp.Header, func() []byte { return askAboutResponse(resp, peek) }); code != "" {
 		return awsCodeError(code)
 	}
 	return nil
@@ -59,20 +58,8 @@ func unfinishedAWSCall(req *http.Request, resp *http.Response) error {
 
 const maxPeek = 4 << 10
 
-// peek returns the start of resp's body, and puts it back with any error that ended it.
+// peek returns the start of resp's body.
 func peek(resp *http.Response) []byte {
-	start, err := io.ReadAll(io.LimitReader(resp.Body, maxPeek))
-	var rest io.Reader = resp.Body
-	if err != nil {
-		rest = failingReader{err}
-	}
-	resp.Body = struct {
-		io.Reader
-		io.Closer
-	}{io.MultiReader(bytes.NewReader(start), rest), resp.Body}
+	start, _ := io.ReadAll(io.LimitReader(resp.Body, maxPeek))
 	return start
 }
-
-type failingReader struct{ err error }
-
-func (r failingReader) Read([]byte) (int, error) { return 0, r.err }

@@ -72,7 +72,7 @@ const maxReadAhead = 64 << 10
 func (s *sentBytes) begin(ctx context.Context, body io.ReadCloser) (io.ReadCloser, error) {
 	s.mu.Lock()
 	s.attempts++
-	if s.attempts == 1 && s.known == (extent{}) {
+	if s.attempts == 1 && s.known == (extent{}) && s.length > 0 { // net/http holds it to that length
 		if s.first = inMemory(body); s.first != nil {
 			if s.length <= maxReadAhead { // which costs next to nothing
 				s.knownLocked()
@@ -92,7 +92,8 @@ func (s *sentBytes) begin(ctx context.Context, body io.ReadCloser) (io.ReadClose
 		known.size++ // to find the end
 	}
 	stop := context.AfterFunc(ctx, func() { _ = body.Close() }) // which ends a blocked Read
-	head, err := io.ReadAll(io.LimitReader(body, known.size))
+	head := &loan{body: body}
+	_, err := io.Copy(io.Discard, io.LimitReader(head, known.size))
 	if !stop() {
 		return nil, context.Cause(ctx)
 	}
@@ -100,10 +101,7 @@ func (s *sentBytes) begin(ctx context.Context, body io.ReadCloser) (io.ReadClose
 		_ = body.Close()
 		return nil, err
 	}
-	return struct {
-		io.Reader
-		io.Closer
-	}{io.MultiReader(bytes.NewReader(head), body), body}, nil
+	return head.back(), nil
 }
 
 // whole reports whether the body has been read to its end.

@@ -120,7 +120,7 @@ func (s *sender) send(ctx context.Context, w *wire) (resp *http.Response, verdic
 		unjudged = resp.Body
 		s.awsCode = unfinishedAWSCall(out, resp)
 		if s.classify != nil {
-			verdict = s.classify(resp)
+			verdict = askAboutResponse(resp, s.classify)
 		}
 		unjudged = nil
 	}
@@ -220,7 +220,7 @@ func (s *sender) outgoing(ctx context.Context) (*http.Request, error) {
 	if from != nil {
 		err = prepareUnsigned(s.prepare, out)
 	} else {
-		err = s.prepare(out)
+		err = prepareWhole(s.prepare, out)
 	}
 	prepared = err == nil
 	return out, err

@@ -84,21 +84,33 @@ type stallWatch struct {
 	mu           sync.Mutex
 	callerWaits  bool        // for the response, or in a Read of its body
 	networkWaits bool        // in a Read of the request's body
-	stop         func() bool // stops the timer; nil if none runs
+	timer        *time.Timer // of real time; it serves every Read
+	stop         func() bool // stops the wait on any other clock; may be nil
 }
 
 // set changes who is waiting. Any change is movement, and so the time starts again.
 func (w *stallWatch) set(waits *bool, to bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.stop != nil {
+	if w.timer != nil {
+		w.timer.Stop()
+	} else if w.stop != nil {
 		w.stop()
-		w.stop = nil
 	}
-	if *waits = to; w.callerWaits && !w.networkWaits {
-		w.stop = afterFunc(w.wire.scope.Clock(), w.timeout, func() { w.wire.cancel(stallError(w.timeout)) })
+	if *waits = to; !w.callerWaits || w.networkWaits {
+		return
+	}
+	switch clock := w.wire.scope.Clock(); {
+	case clock != nil:
+		w.stop = afterFunc(clock, w.timeout, w.expire)
+	case w.timer == nil:
+		w.timer = time.AfterFunc(w.timeout, w.expire)
+	default:
+		w.timer.Reset(w.timeout)
 	}
 }
+
+func (w *stallWatch) expire() { w.wire.cancel(stallError(w.timeout)) }
 
 // explain puts the stall in the place of the cancellation that it caused.
 func (w *stallWatch) explain(err error) error {
@@ -108,11 +120,8 @@ func (w *stallWatch) explain(err error) error {
 	return err
 }
 
-// afterFunc is time.AfterFunc on a clock, which may be nil.
+// afterFunc is time.AfterFunc on a clock.
 func afterFunc(clock retry.Clock, d time.Duration, f func()) (stop func() bool) {
-	if clock == nil {
-		return time.AfterFunc(d, f).Stop
-	}
 	timed, release := clock.WithTimeout(context.Background(), d)
 	unhook := context.AfterFunc(timed, f)
 	return func() bool {
@@ -146,15 +155,17 @@ type watchedDownload struct {
 	recent int // the bytes since then
 }
 
-// maxChunkedRead bounds the rate that a fast body must keep up if it slows down all at once.
-const maxChunkedRead = 32 << 10
+const (
+	minChunkedRead = 512      // one TCP segment brings this much, and a short message still takes one Read
+	maxChunkedRead = 32 << 10 // bounds the rate that a fast body must keep up if it slows down all at once
+)
 
 func (b *watchedDownload) Read(p []byte) (int, error) {
 	if b.chunked {
 		if now := b.watch.wire.scope.Now(); now.Sub(b.since) > b.watch.timeout/4 {
 			b.since, b.recent = now, 0
 		}
-		p = p[:min(len(p), max(b.recent/2, 1))]
+		p = p[:min(len(p), max(b.recent/2, minChunkedRead))]
 	}
 	b.watch.set(&b.watch.callerWaits, true)
 	defer b.watch.set(&b.watch.callerWaits, false)

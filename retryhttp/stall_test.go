@@ -264,7 +264,7 @@ func TestSteadyChunkIsNoStall(t *testing.T) {
 		for _, c := range []struct {
 			step  int
 			pause time.Duration
-		}{{1, 9 * time.Second}, {1, time.Second}, {100, 9 * time.Second}, {100, 100 * time.Millisecond}, {5000, 3 * time.Second}} {
+		}{{536, 9 * time.Second}, {100, time.Second}, {1460, 9 * time.Second}, {100, 100 * time.Millisecond}, {5000, 3 * time.Second}} {
 			synctest.Test(t, func(t *testing.T) {
 				const steps = 200
 				client := hijacking(t, tr, func(conn net.Conn) {
@@ -283,4 +283,18 @@ func TestSteadyChunkIsNoStall(t *testing.T) {
 			})
 		}
 	}
+}
+
+func TestShortChunkTakesOneRead(t *testing.T) {
+	inBubble(t, func(t *testing.T, serve serveFunc) {
+		client := serve(retryhttp.Transport{Policy: retry.Policy{Timeout: time.Minute}}, func(w http.ResponseWriter, _ *http.Request) {
+			_, _ = io.WriteString(w, alphabet)
+			w.(http.Flusher).Flush()
+		})
+		resp, err := client.Do(request(t.Context(), "GET", bubbleURL, ""))
+		require.NoError(t, err)
+		defer resp.Body.Close()
+		n, _ := resp.Body.Read(make([]byte, 100))
+		assert.Equal(t, len(alphabet), n)
+	})
 }
