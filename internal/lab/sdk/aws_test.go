@@ -29,7 +29,7 @@ import (
 
 // impatientS3 has the SDK's own retries, without their waits.
 func impatientS3(endpoint string) *s3.Client {
-	return s3.New(newS3(endpoint, awsClient(&retryhttp.Guard{}), true).Options(), func(o *s3.Options) {
+	return s3.New(newS3(endpoint, &http.Client{Transport: &retryhttp.Guard{}}, true).Options(), func(o *s3.Options) {
 		o.Retryer = awsretry.NewStandard(func(o *awsretry.StandardOptions) {
 			o.Backoff = awsretry.BackoffDelayerFunc(func(int, error) (time.Duration, error) { return 0, nil })
 		})
@@ -73,7 +73,7 @@ func TestA400ForWorkThatMayGoOn(t *testing.T) {
 	server := serve(refusal(400, "TransactionInProgressException"))
 	defer server.Close()
 
-	err := retry.Policy{Budget: 2}.Do(t.Context(), retry.Keyed("order-42", dynamoSDK.connect(server.URL, awsClient(guard))))
+	err := retry.Policy{Budget: 2}.Do(t.Context(), retry.Keyed("order-42", dynamoSDK.connect(server.URL, &http.Client{Transport: guard})))
 
 	requests, _ := server.received()
 	assert.Equal(t, 2, requests)
@@ -81,7 +81,7 @@ func TestA400ForWorkThatMayGoOn(t *testing.T) {
 	assert.ErrorIs(t, err, retry.ErrUncertain)
 	assert.Equal(t, "TransactionInProgressException", awsCode(err))
 
-	once := dynamodb.NewFromConfig(awsSetUp(server.URL, awsClient(guard), false))
+	once := dynamodb.NewFromConfig(awsSetUp(server.URL, &http.Client{Transport: guard}, false))
 	err = retry.Policy{Budget: 2, Clock: retrytest.NewClock()}.Do(t.Context(), retry.Keyed("order-42", func(ctx context.Context, key retry.Key) error {
 		_, err := once.TransactWriteItems(ctx, &dynamodb.TransactWriteItemsInput{TransactItems: putOrder, ClientRequestToken: aws.String(string(key))})
 		return err
@@ -91,7 +91,7 @@ func TestA400ForWorkThatMayGoOn(t *testing.T) {
 
 	for _, code := range []string{"StatementTimeoutException", "RequestTimeoutException"} {
 		server := serve(refusal(400, code), answer(200))
-		err := retry.Policy{}.Do(t.Context(), atMostOnce(sqsSDK.connect(server.URL, awsClient(&retryhttp.Guard{}))))
+		err := retry.Policy{}.Do(t.Context(), atMostOnce(sqsSDK.connect(server.URL, &http.Client{Transport: &retryhttp.Guard{}})))
 		requests, _ := server.received()
 		server.Close()
 
@@ -108,8 +108,8 @@ func awsCode(err error) string {
 	return ""
 }
 
-func TestTheRecipeKeepsTheSDKsRedirectRules(t *testing.T) {
-	for status, followed := range map[int]bool{http.StatusFound: false, http.StatusTemporaryRedirect: true} {
+func TestAGuardKeepsTheSDKsRedirectRules(t *testing.T) {
+	for status, followed := range map[int]bool{301: false, 302: false, 303: false, 307: true, 308: true} {
 		var sawToken atomic.Bool
 		other := serve(func(w http.ResponseWriter, r *http.Request) {
 			sawToken.Store(r.Header.Get("X-Amz-Security-Token") != "")
@@ -119,7 +119,7 @@ func TestTheRecipeKeepsTheSDKsRedirectRules(t *testing.T) {
 			assert.Equal(t, "dummy", r.Header.Get("X-Amz-Security-Token"))
 			http.Redirect(w, r, other.URL, status)
 		})
-		cfg := awsSetUp(server.URL, awsClient(&retryhttp.Guard{}), true)
+		cfg := awsSetUp(server.URL, &http.Client{Transport: &retryhttp.Guard{}}, true)
 		cfg.Credentials = aws.CredentialsProviderFunc(func(context.Context) (aws.Credentials, error) {
 			return aws.Credentials{AccessKeyID: "dummy", SecretAccessKey: "dummy", SessionToken: "dummy"}, nil
 		})
@@ -141,7 +141,7 @@ func TestTheRecipeKeepsTheSDKsRedirectRules(t *testing.T) {
 func TestExpiredCredentialsBlockAnOutboxOperation(t *testing.T) {
 	server := serve(refusal(400, "ExpiredTokenException"))
 	defer server.Close()
-	client := sqs.NewFromConfig(awsSetUp(server.URL, awsClient(&retryhttp.Guard{}), true))
+	client := sqs.NewFromConfig(awsSetUp(server.URL, &http.Client{Transport: &retryhttp.Guard{}}, true))
 
 	store, err := sqlite.Open(t.Context(), filepath.Join(t.TempDir(), "app.db"))
 	require.NoError(t, err)

@@ -31,19 +31,12 @@ type setUp struct {
 	retries bool // the SDK's own
 }
 
-// plainClient is the HTTP client for an SDK that has no redirect rules of its own.
+// plainClient is the HTTP client for an SDK.
 func (s setUp) plainClient() *http.Client {
 	if s.guard {
 		return &http.Client{Transport: &retryhttp.Guard{}}
 	}
 	return &http.Client{}
-}
-
-func (s setUp) awsClient() *http.Client {
-	if s.guard {
-		return awsClient(&retryhttp.Guard{})
-	}
-	return nil
 }
 
 func (s setUp) maxRetries() int {
@@ -69,14 +62,14 @@ func (v vendor) op(w write) retry.Op {
 
 var vendors = []vendor{
 	{"S3", func(endpoint string, s setUp) write {
-		client := newS3(endpoint, s.awsClient(), s.retries)
+		client := newS3(endpoint, s.plainClient(), s.retries)
 		return func(ctx context.Context, _ retry.Key) error {
 			_, err := client.PutObject(ctx, &s3.PutObjectInput{Bucket: aws.String(bucket), Key: aws.String("report"), Body: strings.NewReader("report")})
 			return err
 		}
 	}},
 	{"DynamoDB", func(endpoint string, s setUp) write {
-		client := dynamodb.NewFromConfig(awsSetUp(endpoint, s.awsClient(), s.retries))
+		client := dynamodb.NewFromConfig(awsSetUp(endpoint, s.plainClient(), s.retries))
 		return func(ctx context.Context, _ retry.Key) error {
 			_, err := client.GetItem(ctx, &dynamodb.GetItemInput{TableName: putOrder[0].Put.TableName, Key: putOrder[0].Put.Item})
 			return err

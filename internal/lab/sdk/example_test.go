@@ -12,7 +12,6 @@ import (
 
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore"
 	"github.com/aws/aws-sdk-go-v2/aws"
-	awshttp "github.com/aws/aws-sdk-go-v2/aws/transport/http"
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
 	"github.com/aws/aws-sdk-go-v2/service/s3"
@@ -45,20 +44,13 @@ var putOrder = []types.TransactWriteItem{{Put: &types.Put{
 
 var quietStripe = &stripe.LeveledLogger{Level: stripe.LevelNull}
 
-// awsClient puts guard inside the SDK's own HTTP client, whose rules for redirects it keeps.
-func awsClient(guard *retryhttp.Guard) *http.Client {
-	client := awshttp.NewBuildableClient().Freeze().(*http.Client)
-	guard.Base, client.Transport = client.Transport, guard
-	return client
-}
-
 func Example_sqs() {
 	server := newFake(lostReply)
 	defer server.Close()
 	ctx, cfg, policy, queueURL := context.Background(), awsConfig(server.URL), retry.Policy{}, server.URL+"/1/orders"
 
 	client := sqs.NewFromConfig(cfg, func(o *sqs.Options) {
-		o.HTTPClient = awsClient(&retryhttp.Guard{})
+		o.HTTPClient = &http.Client{Transport: &retryhttp.Guard{}}
 	})
 
 	_, err := retry.SendOnce(ctx, policy, func(ctx context.Context) (*sqs.SendMessageOutput, error) {
@@ -76,10 +68,10 @@ func Example_dynamoDB() {
 	ctx, cfg, policy, key := context.Background(), awsConfig(server.URL), retry.Policy{}, retry.NewKey()
 
 	client := dynamodb.NewFromConfig(cfg, func(o *dynamodb.Options) {
-		o.HTTPClient = awsClient(&retryhttp.Guard{Idempotent: func(r *http.Request) bool {
+		o.HTTPClient = &http.Client{Transport: &retryhttp.Guard{Idempotent: func(r *http.Request) bool {
 			_, action, _ := strings.Cut(r.Header.Get("X-Amz-Target"), ".")
 			return action == "GetItem" || action == "Query" || action == "TransactWriteItems"
-		}})
+		}}}
 	})
 
 	op := retry.Keyed(key, func(ctx context.Context, key retry.Key) error {
@@ -141,7 +133,7 @@ func Example_s3() {
 	server := serve(refusal(503, "SlowDown"), answer(200))
 	defer server.Close()
 	ctx, policy, file := context.Background(), retry.Policy{}, strings.NewReader("report")
-	client := newS3(server.URL, awsClient(&retryhttp.Guard{}), false)
+	client := newS3(server.URL, &http.Client{Transport: &retryhttp.Guard{}}, false)
 
 	_, err := retry.Get(ctx, policy, func(ctx context.Context) (*s3.PutObjectOutput, error) {
 		if _, err := file.Seek(0, io.SeekStart); err != nil { // an earlier attempt has read it
