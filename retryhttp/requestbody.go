@@ -65,7 +65,7 @@ func (b *requestBody) next(out *http.Request) (err error) {
 		if err != nil {
 			return nil, err
 		}
-		return sent.check(body), nil
+		return sent.check(body)
 	}
 	out.Body, err = sent.begin(out.Context(), out.Body)
 	return err
@@ -133,7 +133,9 @@ func (b *requestBody) hash(w io.Writer, req *http.Request, maxBuffer int64) erro
 	}
 	if !b.buffered { // what is sent must be what the key was bound to
 		b.sent = &sentBytes{length: req.ContentLength}
-		body = b.sent.check(body)
+		if body, err = b.sent.check(body); err != nil {
+			return err
+		}
 	}
 	stop := context.AfterFunc(req.Context(), func() { _ = body.Close() }) // a file can take long
 	_, err = io.Copy(w, body)

@@ -84,16 +84,16 @@ func (s *sentBytes) begin(ctx context.Context, body io.ReadCloser) (io.ReadClose
 	known := s.knownLocked()
 	s.mu.Unlock()
 
-	body = s.check(body)
-	if known == (extent{}) || known.size > maxReadAhead {
-		return body, nil
+	body, err := s.check(body)
+	if _, pending := body.(*checkedBody); !pending || known == (extent{}) || known.size > maxReadAhead {
+		return body, err
 	}
 	if known.whole {
 		known.size++ // to find the end
 	}
 	stop := context.AfterFunc(ctx, func() { _ = body.Close() }) // which ends a blocked Read
 	head := &loan{body: body}
-	_, err := io.Copy(io.Discard, io.LimitReader(head, known.size))
+	_, err = io.Copy(io.Discard, io.LimitReader(head, known.size))
 	if !stop() {
 		return nil, context.Cause(ctx)
 	}
@@ -121,13 +121,23 @@ func (s *sentBytes) knownLocked() extent {
 }
 
 // check returns body as a reader, for the latest attempt, that fails before it has given all of other bytes.
-func (s *sentBytes) check(body io.ReadCloser) io.ReadCloser {
+// One in memory is compared at once, and stays as it is: net/http sends that in one write with the headers.
+func (s *sentBytes) check(body io.ReadCloser) (io.ReadCloser, error) {
 	if body == nil {
 		body = http.NoBody
 	}
 	s.mu.Lock()
-	defer s.mu.Unlock()
-	return &checkedBody{ReadCloser: body, of: s, attempt: s.attempts}
+	checked := &checkedBody{ReadCloser: body, of: s, attempt: s.attempts}
+	s.mu.Unlock()
+	view := inMemory(body)
+	if view == nil || s.length <= 0 {
+		return checked, nil
+	}
+	checked.ReadCloser = io.NopCloser(view)
+	if _, err := io.Copy(io.Discard, checked); err != nil {
+		return nil, err
+	}
+	return body, nil
 }
 
 type checkedBody struct {

@@ -254,10 +254,12 @@ func TestTimeoutUnderABaseThatRebuildsRequestsSendsNothingElse(t *testing.T) {
 		for _, encrypted := range []bool{true, false} {
 			t.Run(fmt.Sprint(name, " ", encrypted), func(t *testing.T) {
 				clock := retrytest.NewClock()
+				peers := make(chan string, 9) // not the dials, of which net/http may make a spare
 				steps := []http.HandlerFunc{func(w http.ResponseWriter, r *http.Request) {
+					peers <- r.RemoteAddr
 					clock.Advance(time.Minute)
 					stall(w, r)
-				}, reply(200)}
+				}, func(_ http.ResponseWriter, r *http.Request) { peers <- r.RemoteAddr }}
 				o := unencryptedHTTP2(t, steps...)
 				if encrypted {
 					o = protocol(2).serve(t, steps...)
@@ -267,8 +269,9 @@ func TestTimeoutUnderABaseThatRebuildsRequestsSendsNothingElse(t *testing.T) {
 
 				require.NoError(t, call(client, request(patient(t), "GET", o.URL, "")))
 
-				assert.Len(t, o.received(), 2)
-				assert.EqualValues(t, 2, o.dials.Load(), "the connection is left")
+				require.Len(t, o.received(), 2)
+				first, second := <-peers, <-peers
+				assert.NotEqual(t, first, second, "the connection is left")
 			})
 		}
 	}
@@ -281,10 +284,7 @@ func unencryptedHTTP2(t *testing.T, steps ...http.HandlerFunc) *origin {
 	o.Server = httptest.NewUnstartedServer(o)
 	o.Config.Protocols = &protocols
 	o.Start()
-	o.base = &http.Transport{Protocols: &protocols, DialContext: func(ctx context.Context, network, address string) (net.Conn, error) {
-		o.dials.Add(1)
-		return new(net.Dialer).DialContext(ctx, network, address)
-	}}
+	o.base = &http.Transport{Protocols: &protocols}
 	t.Cleanup(o.Close)
 	t.Cleanup(o.base.CloseIdleConnections)
 	return o

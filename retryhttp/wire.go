@@ -1,6 +1,7 @@
 package retryhttp
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -44,7 +45,8 @@ type wire struct {
 	allowed  int        // the re-sends that the attempt limits leave room for
 	resends  int        // and those that were made
 	unsent   int        // the connections that failed before the request left
-	lostAt   time.Time  // when the first send was found to be lost
+	lostAt   time.Time  // when net/http first looked for a connection for a re-send
+	soughtAt time.Time  // and when it last did
 	vetoed   net.Conn   // the connection of a forbidden re-send
 }
 
@@ -94,7 +96,10 @@ func (w *wire) seal(out *http.Request) {
 func (w *wire) getConn(string) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.sought = true
+	if w.sought = true; w.awaiting {
+		w.soughtAt = time.Now()
+		w.lostAt = cmp.Or(w.lostAt, w.soughtAt)
+	}
 }
 
 // gotConn precedes every send. If the send before it got no reply, this one is a re-send.
@@ -123,11 +128,8 @@ func (w *wire) gotConn(info httptrace.GotConnInfo) {
 // server restarts, or a NAT forgets, every idle HTTP/1 connection is dead, and net/http
 // would try them all. So what may be the last send gets one that is known to be alive.
 func (w *wire) suspects(info httptrace.GotConnInfo) bool {
-	if w.lostAt.IsZero() {
-		w.lostAt = time.Now()
-	}
 	mayBeLast := w.allowed-w.resends <= 1 || w.scope.Budgeted()
-	idleSinceLoss := info.WasIdle && info.IdleTime+time.Millisecond >= time.Since(w.lostAt) // IdleTime was read a moment ago
+	idleSinceLoss := info.WasIdle && info.IdleTime >= w.soughtAt.Sub(w.lostAt)
 	return mayBeLast && idleSinceLoss && !sameConn(info.Conn, w.conn) && !speaksHTTP2(w.base, info.Conn)
 }
 
