@@ -92,6 +92,11 @@ func (d *download) resume(p []byte) (n int, err error) {
 		return 0, http.ErrBodyReadAfterClose
 	}
 
+	if d.rest.delivered.size == 0 {
+		s.request.Spent += s.attempts - 1
+	} else {
+		s.request.Spent = 0
+	}
 	s.request.Earlier, s.request.FirstFailure = s.attempts-1, cut
 	err = adapter.Do(s.req.Context(), s.policy, s.request, func(ctx context.Context) (err error) {
 		n, err = d.attempt(ctx, p)
@@ -100,7 +105,7 @@ func (d *download) resume(p []byte) (n int, err error) {
 	if failure, failed := errors.AsType[*retry.Error](err); failed {
 		return 0, d.giveUp(failure)
 	}
-	d.err, s.request.Spent = nil, 0
+	d.err = nil
 	return n, nil
 }
 
@@ -155,10 +160,11 @@ func (d *download) giveUp(failure *retry.Error) error {
 	if d.isClosed() {
 		return http.ErrBodyReadAfterClose
 	}
-	if errors.Is(failure.Reason, retry.ErrNotRetryable) { // but an enclosing op can start again
+	// An enclosing op can start again, and must hear of the sends that failed before the cut.
+	if errors.Is(failure.Reason, retry.ErrNotRetryable) || s.request.Spent > 0 {
 		failure = adapter.Broke(s.req.Context(), s.policy, s.request, adapter.Ending{
 			Reason: retry.ErrNotRetryable, Why: "the download was cut off, and cannot be resumed",
-			Attempts: failure.Attempts - s.request.Earlier, Last: retry.Failure{Err: retry.Transient(failure.Err)},
+			Attempts: s.request.Spent + s.attempts - s.request.Earlier, Last: retry.Failure{Err: retry.Transient(failure.Err)},
 		})
 	}
 	return s.readError(cmp.Or(s.req.Context().Err(), s.request.FirstFailure), s.failRedirects(s.req.Response, failure))

@@ -264,6 +264,22 @@ func TestPiecesFollowThePolicy(t *testing.T) {
 	})
 }
 
+func TestAnAnswerWithNoBytesDoesNotRestartTheCount(t *testing.T) {
+	o := protocol(1).serve(t)
+	get := func(ctx context.Context) error {
+		return call(o.client(retryhttp.Transport{}), request(ctx, "GET", o.URL, ""))
+	}
+	steps := []http.HandlerFunc{reply(503), after(0, versionOne, drop), reply(503)}
+
+	o.play(steps...)
+	assert.Error(t, get(t.Context()))
+	assert.Len(t, o.received(), 3)
+
+	o.play(steps...)
+	assert.Error(t, retry.Policy{MaxAttempts: 5, Backoff: retry.Constant(0)}.Do(t.Context(), retry.Idempotent(get)))
+	assert.Len(t, o.received(), 5)
+}
+
 func TestBudgetsBindADownload(t *testing.T) {
 	eachProtocol(t, func(t *testing.T, p protocol) {
 		o := p.serve(t)
