@@ -22,7 +22,7 @@ type statusList struct {
 }
 
 func (l *statusList) classify(err error) Verdict {
-	if request, ok := err.(*ownRequest); ok { //nolint:errorlint // it is never wrapped
+	if request, ok := err.(*ownQueryError); ok { //nolint:errorlint // it is never wrapped
 		request.own = l.own
 		return Verdict{}
 	}
@@ -39,9 +39,9 @@ func (l *statusList) classify(err error) Verdict {
 	return v
 }
 
-// An ownRequest asks a statusList for the classifier beneath it. A Policy
+// An ownQueryError asks a statusList for the classifier beneath it. A Policy
 // holds the list only as a function, and so can reach it only by a call.
-type ownRequest struct {
+type ownQueryError struct {
 	error
 	own Classifier
 }
@@ -51,7 +51,7 @@ func withoutStatuses(c Classifier) Classifier {
 	if reflect.ValueOf(c).Pointer() != reflect.ValueOf(new(statusList).classify).Pointer() {
 		return c
 	}
-	request := ownRequest{error: ErrInvalid}
+	request := ownQueryError{error: ErrInvalid}
 	c(&request)
 	return request.own
 }

@@ -71,8 +71,8 @@ func TestAHeaderIsHiddenToTheEndOfItsLine(t *testing.T) {
 }
 
 func TestASecretThatWasCutShortIsHidden(t *testing.T) {
-	assert.Equal(t, `{"password":"xxxxx`, mask.Text(`{"password":"s3 cr`))
-	assert.Equal(t, `{"secret":[xxxxx`, mask.Text(`{"secret":["s3 cr`))
+	assert.Equal(t, `{"password":"xxxxx`, mask.Text(`{"password":"s3 cr`)) //nolint:testifylint // it is cut short, and no JSON
+	assert.Equal(t, `{"secret":[xxxxx`, mask.Text(`{"secret":["s3 cr`))    //nolint:testifylint // it is cut short, and no JSON
 	assert.Equal(t, `-----BEGIN PRIVATE KEY-----xxxxx`, mask.Text("-----BEGIN PRIVATE KEY-----\nMHc"))
 }
 
