@@ -52,10 +52,11 @@ func (o *options) trailOf(req *http.Request) *trail {
 
 // trailIfElsewhere returns nil unless a redirect has led the request to another origin.
 func (s *sender) trailIfElsewhere() *trail {
-	if t := s.trailOf(s.req); t != nil && !(strings.EqualFold(t.origin.Hostname(), s.req.URL.Hostname()) && sameService(t.origin, s.req.URL)) {
-		return t
+	t := s.trailOf(s.req)
+	if t == nil || strings.EqualFold(t.origin.Hostname(), s.req.URL.Hostname()) && sameService(t.origin, s.req.URL) {
+		return nil
 	}
-	return nil
+	return t
 }
 
 // sameService reports whether from and to have the same scheme and port, or to is the secure form of from.

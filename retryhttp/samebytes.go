@@ -155,7 +155,7 @@ func (b *checkedBody) Read(p []byte) (int, error) {
 		return 0, b.err
 	}
 	n, err := b.ReadCloser.Read(p)
-	if b.err = b.add(p[:n], err == io.EOF); b.err != nil { //nolint:errorlint // a reader's end is never wrapped
+	if b.err = b.add(p[:n], err == io.EOF); b.err != nil {
 		return 0, b.err // and these bytes, which might complete the request, are held back
 	}
 	b.err = err
