@@ -6,7 +6,6 @@ import (
 	"net/http"
 	"slices"
 	"strconv"
-	"time"
 
 	"github.com/retry/retry"
 	"github.com/retry/retry/durable/internal/wording"
@@ -70,14 +69,11 @@ func (v *visit) recorded(r outbox.Record) {
 
 // fault returns what keeps f from being applied to r, or "".
 func (f form) fault(r outbox.Record) string {
-	choices, objection := wording.Choices(r), wording.Objection(r, time.Now())
-	switch i := slices.IndexFunc(choices, func(c wording.Choice) bool { return c.Name == f.Choice }); {
-	case i < 0:
+	switch {
+	case !slices.ContainsFunc(wording.Choices(r), func(c wording.Choice) bool { return c.Name == f.Choice }):
 		return "Choose one of the actions that this page offers."
 	case f.Why == "":
 		return sayWhy
-	case choices[i].DeniesEffect() && objection != "" && !f.Force:
-		return objection + " To overrule that, tick the box."
 	}
 	return ""
 }

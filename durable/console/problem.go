@@ -96,7 +96,7 @@ func (v *visit) postedFields() (fields []postedField) {
 
 var pageTerms = strings.NewReplacer(
 	retry.ErrInvalid.Error()+": outbox: ", "", retry.ErrInvalid.Error()+": inbox: ", "", outbox.ErrNotAllowed.Error()+": ", "", "\n", "; ",
-	"Change.Why", "the reason", "Bulk.Why", "the reason", "Pause.Why", "the reason",
+	"set Change.Force", "tick the box", "Change.Why", "the reason", "Bulk.Why", "the reason", "Pause.Why", "the reason",
 	"Change.By", "your name", "Bulk.By", "your name", "Pause.By", "your name",
 	"LaneFilter.Action", "the action", "Filter.Action", "the action", "Pause.Action", "the action",
 	"LaneFilter.Name", "the lane", "Filter.Lane", "the lane", "Pause.Lane", "the lane", "Filter.Workflow", "the workflow", "Pause.Accounts", "the pause",

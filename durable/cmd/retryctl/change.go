@@ -71,8 +71,8 @@ type operationChange struct {
 	changeFlags
 }
 
-// apply calls change, which makes the named choice, with the operation as it stands. It prints the result.
-func (c *operationChange) apply(ctx context.Context, s *session, choice string, change func(*outbox.Outbox, outbox.Record, outbox.Change) (outbox.Record, error)) error {
+// apply asks about the named choice, calls change to make it, and prints the result.
+func (c *operationChange) apply(ctx context.Context, s *session, choice string, change func(*outbox.Outbox, outbox.Change) (outbox.Record, error)) error {
 	by, err := c.name()
 	if err != nil {
 		return err
@@ -88,7 +88,7 @@ func (c *operationChange) apply(ctx context.Context, s *session, choice string, 
 	if err := c.ask(ctx, s, r, choice); err != nil {
 		return err
 	}
-	if r, err = change(box, r, outbox.Change{Account: r.Account, ID: r.ID, Revision: c.Revision, By: by, Why: c.Why}); err != nil {
+	if r, err = change(box, outbox.Change{Account: r.Account, ID: r.ID, Revision: c.Revision, By: by, Why: c.Why}); err != nil {
 		return err
 	}
 	if r = s.visible(r); s.json {
@@ -113,6 +113,9 @@ func (c *operationChange) ask(ctx context.Context, s *session, r outbox.Record, 
 		return nil
 	}
 	what := fmt.Sprintf("The key %q of action %q, in account %q, is %s. %s", r.Key, r.Action, r.Account, r.State, choices[i].Consequence)
+	if objection := wording.Objection(r, time.Now()); objection != "" && choices[i].DeniesEffect() {
+		what += " " + objection
+	}
 	if choice != wording.Erase {
 		return c.confirmAtTerminal(ctx, s, what)
 	}
@@ -135,22 +138,10 @@ func (c *resolveCommand) Run(ctx context.Context, s *session) error {
 	if c.Happened {
 		choice = wording.Happened
 	}
-	return c.apply(ctx, s, choice, func(box *outbox.Outbox, r outbox.Record, change outbox.Change) (outbox.Record, error) {
-		if err := mindObjection(r, change, c.Force || c.Happened); err != nil {
-			return r, err
-		}
+	return c.apply(ctx, s, choice, func(box *outbox.Outbox, change outbox.Change) (outbox.Record, error) {
 		change.Force = c.Force
 		return box.Resolve(ctx, change, c.effect(), strings.TrimSpace(c.Reference))
 	})
-}
-
-// mindObjection refuses to say that r did not happen against the evidence, unless that is forced.
-func mindObjection(r outbox.Record, change outbox.Change, force bool) error {
-	switch objection := wording.Objection(r, time.Now()); {
-	case objection != "" && !force:
-		return fmt.Errorf("%w: %s If you are sure that it did not happen, add --force", outbox.ErrNotAllowed, objection)
-	}
-	return nil
 }
 
 type dropCommand struct {
@@ -159,10 +150,7 @@ type dropCommand struct {
 }
 
 func (c *dropCommand) Run(ctx context.Context, s *session) error {
-	return c.apply(ctx, s, wording.Drop, func(box *outbox.Outbox, r outbox.Record, change outbox.Change) (outbox.Record, error) {
-		if err := mindObjection(r, change, c.Force); err != nil {
-			return r, err
-		}
+	return c.apply(ctx, s, wording.Drop, func(box *outbox.Outbox, change outbox.Change) (outbox.Record, error) {
 		change.Force = c.Force
 		return box.Drop(ctx, change)
 	})
@@ -172,7 +160,7 @@ func (c *dropCommand) Run(ctx context.Context, s *session) error {
 type order func(*outbox.Outbox, context.Context, outbox.Change) (outbox.Record, error)
 
 func (c *operationChange) give(ctx context.Context, s *session, choice string, o order) error {
-	return c.apply(ctx, s, choice, func(box *outbox.Outbox, _ outbox.Record, change outbox.Change) (outbox.Record, error) {
+	return c.apply(ctx, s, choice, func(box *outbox.Outbox, change outbox.Change) (outbox.Record, error) {
 		return o(box, ctx, change)
 	})
 }

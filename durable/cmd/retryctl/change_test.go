@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"os/user"
+	"strings"
 	"testing"
 	"time"
 
@@ -64,7 +65,8 @@ func TestRefusalsChangeNothing(t *testing.T) {
 	d.change("cancel", outbox.Record{ID: outbox.ID("acme", "publish", "absent"), Revision: 1}).fails(3, "no such operation")
 	d.change("resolve --happened", outbox.Record{ID: r.ID}).fails(4, "not 0")
 	d.change("resume", done).fails(5, "cannot resume an operation that is succeeded")
-	d.change("resolve --not-happened", r).fails(5, "An attempt may still arrive")
+	d.change("resolve --not-happened", r).fails(5, "an attempt could still reach the receiver; if you are sure that it did not happen, add --force")
+	d.atTerminal(t.Context(), strings.NewReader("no\n"), fmt.Sprintf("drop %s --revision %d --why checked --force", r.ID, r.Revision)).fails(5, "An attempt may still arrive until")
 	assert.Equal(t, r, d.Get(r))
 	assert.Contains(t, d.run("show", string(r.ID)).ok(), "Add --force")
 

@@ -168,7 +168,7 @@ var inFlagTerms = strings.NewReplacer(
 	retry.ErrInvalid.Error()+": outbox: ", "", retry.ErrInvalid.Error()+": inbox: ", "", retry.ErrInvalid.Error()+": ", "",
 	retry.ErrKeyRequired.Error(), "the key is empty",
 	"Change.Why", "--why", "Change.By", "--operator", "Change.Revision", "--revision",
-	"Change.Force", "--force", "Bulk.Why", "--why", "Bulk.By", "--operator", "Pause.Why", "--why", "Pause.By", "--operator",
+	"set Change.Force", "add --force", "Bulk.Why", "--why", "Bulk.By", "--operator", "Pause.Why", "--why", "Pause.By", "--operator",
 	"Pause.Action", "--action", "Pause.Lane", "--lane", "Pause.Accounts", "--account",
 	"LaneFilter.After is not the Next of a page", "--after is not the cursor of a page",
 	"LaneFilter.Action", "--action", "LaneFilter.Name", "--lane", "Filter.Lane", "--lane", "Filter.Workflow", "--workflow",

@@ -119,9 +119,8 @@ func resuming(r outbox.Record) string {
 	return text
 }
 
-// Objection returns the evidence against saying that r did not happen, or "" if
-// there is none. An operator must overrule it in so many words. It adds to the
-// outbox's own objection that an attempt may still arrive.
+// Objection returns, to show beforehand, the evidence against saying that r did
+// not happen, or "" if there is none. It is the outbox that refuses.
 func Objection(r outbox.Record, now time.Time) string {
 	switch {
 	case !r.Allows(outbox.StepResolve):

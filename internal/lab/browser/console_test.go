@@ -70,7 +70,7 @@ func overruleAnAttempt(t *testing.T, b tab, a *app) {
 	b.load(click(".search button"))
 	b.do(click("[value=not-happened]"), typeIn("[name=why]", "nothing in the receiver's log"))
 	require.Equal(t, http.StatusUnprocessableEntity, b.load(click(".decide button")))
-	assert.Contains(t, b.text("[role=alert]"), "An attempt may still arrive")
+	assert.Contains(t, b.text("[role=alert]"), "An attempt could still reach the receiver")
 	assert.Equal(t, outbox.Uncertain, a.step(lost).State)
 
 	b.do(click("[name=force]")) // the choice and the reason are still there
