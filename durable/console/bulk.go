@@ -103,7 +103,7 @@ func (v *visit) askBulk(ctx context.Context) error {
 }
 
 func (v *visit) confirmBulk(ctx context.Context, status int, b outbox.Bulk, p bulkPage) error {
-	b.From = v.param("part")
+	b.From, b.StopAfter = v.param("part"), v.cfg.Timeout/2
 	m, err := v.box.Matching(ctx, b)
 	if err != nil {
 		return err

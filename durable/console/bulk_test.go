@@ -127,6 +127,7 @@ func TestAFormThatIsPostedAgainAfterARestartChangesNothing(t *testing.T) {
 func TestAHugeChangeIsAskedInParts(t *testing.T) {
 	s := newSite(t, storetest.Postgres(t), as(onCall))
 	scenetest.FillBeyondOneCount(t, s.Backend)
+	s.mount(as(onCall), time.Hour) // so that a part ends at its size, however slow the machine
 	first := s.get("?view=bulk&step=cancel&state=uncertain")
 	assert.Equal(t, "Cancel 1 operation?", first.heading())
 	second := s.click(s.submit(first, "why", "over"), "Count the next part")

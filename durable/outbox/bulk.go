@@ -24,7 +24,7 @@ type Bulk struct {
 	From string
 
 	// StopAfter is for a caller that cannot wait, such as a web request: after so long,
-	// ChangeAll starts no further batch. Zero is no limit.
+	// Matching and ChangeAll start no further batch. Zero is no limit.
 	StopAfter time.Duration
 }
 
@@ -96,6 +96,10 @@ func (b Bulk) States() []State {
 		return nil
 	}
 	return slices.DeleteFunc(States(), func(s State) bool { return !Record{State: s, Replayable: s == Failed}.Allows(b.Step) })
+}
+
+func (b *Bulk) timeIsUp(began time.Time) bool {
+	return b.StopAfter > 0 && time.Since(began) >= b.StopAfter
 }
 
 // names reports whether r has the account, action, lane and workflow that b asks for.

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/retry/retry/durable/internal/store"
 )
@@ -24,8 +25,8 @@ type Match struct {
 	// text that any process can take, and is never longer than 1 MiB.
 	From string
 
-	// Rest is empty unless more than 100,000 match the filter. The count then covers
-	// the oldest 100,000, and Rest is the Bulk.From with which Matching counts the next.
+	// Rest is empty unless the count stopped, after the oldest 100,000 that match the filter
+	// or at Bulk.StopAfter. It is the Bulk.From with which Matching counts the next part.
 	Rest string
 }
 
@@ -78,7 +79,7 @@ func (o *Outbox) match(ctx context.Context, b *Bulk, from roll) (m *matcher, err
 }
 
 func (m *matcher) run(ctx context.Context, tx store.Session) error {
-	for room := maxMatch; ; {
+	for began, room := time.Now(), maxMatch; ; {
 		seqs, err := m.next(ctx, tx)
 		switch {
 		case err != nil:
@@ -94,6 +95,10 @@ func (m *matcher) run(ctx context.Context, tx store.Session) error {
 				return err
 			}
 			m.rest.after, room = batch[len(batch)-1], room-len(batch)
+			if m.bulk.timeIsUp(began) {
+				room = 0
+				break
+			}
 		}
 	}
 }

@@ -49,7 +49,7 @@ func (s *sweep) run(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		timeIsUp = s.bulk.StopAfter > 0 && time.Since(began) >= s.bulk.StopAfter
+		timeIsUp = s.bulk.timeIsUp(began)
 	}
 	return nil
 }

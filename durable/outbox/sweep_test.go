@@ -115,6 +115,25 @@ func TestACountThatWasCutShortChangesNothing(t *testing.T) {
 	assert.Equal(t, 2, r.inState(order.Accounts, outbox.Pending))
 }
 
+func TestACountThatRunsOutOfTimeGoesOnInParts(t *testing.T) {
+	r := newRig(t, storetest.SQLite(t), outbox.Config{}, action{})
+	r.add(backlog("acme", "k", 260)...)
+	order := bulk(outbox.StepCancel, outbox.Pending)
+	order.StopAfter = time.Nanosecond
+	first, err := r.Matching(t.Context(), order)
+	require.NoError(t, err)
+	assert.EqualValues(t, 250, first.Count)
+
+	order.From = first.Rest
+	second, err := r.Matching(t.Context(), order)
+	require.NoError(t, err)
+	assert.EqualValues(t, 10, second.Count)
+	assert.Empty(t, second.Rest)
+
+	order.From = second.From
+	assert.Equal(t, became(outbox.Cancelled, 10), r.changeAll(order))
+}
+
 func TestACountGrantsNoAccount(t *testing.T) {
 	r := newRig(t, storetest.SQLite(t), outbox.Config{}, action{})
 	r.enqueue("k")
