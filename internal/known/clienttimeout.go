@@ -6,6 +6,6 @@ import "strings"
 // error. An http.Client makes such an error when its Timeout has fired.
 func QuotesDoubt(err error) bool {
 	defer func() { _ = recover() }() // a method of err has panicked
-	timeout, ok := err.(interface{ Timeout() bool }) //nolint:errorlint // one link at a time
+	timeout, ok := err.(interface{ Timeout() bool })
 	return ok && timeout.Timeout() && strings.Contains(err.Error(), "; outcome uncertain: ")
 }
