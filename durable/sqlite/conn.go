@@ -26,6 +26,13 @@ type connector struct {
 	driver.Connector
 	writeLock queue
 	opened    atomic.Int64 // connections that have the file open
+	leave     func()
+}
+
+// Close is called when the pool closes.
+func (c *connector) Close() error {
+	c.leave()
+	return nil
 }
 
 func (c *connector) Connect(context.Context) (driver.Conn, error) { return &conn{connector: c}, nil }

@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"testing"
+	"testing/synctest"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -61,6 +62,14 @@ func TestAReadOnlyStoreSeesAWriterThatComesLater(t *testing.T) {
 	assert.Equal(t, 1, shop{Backend: storetest.Backend{DB: store.DB()}, t: t}.count("orders"))
 }
 
+// outsider returns a writer that the package does not know of, like one in another process.
+func outsider(t *testing.T, path string) *sql.DB {
+	db, err := sql.Open("sqlite", path)
+	require.NoError(t, err)
+	db.SetMaxOpenConns(1)
+	return db
+}
+
 func TestAReadThatAWriterOvertakesFailsRatherThanMixTwoStates(t *testing.T) {
 	ctx, first := t.Context(), storetest.SQLite(t)
 	_, err := first.DB.ExecContext(ctx, `CREATE TABLE orders (n, padding);
@@ -83,7 +92,7 @@ func TestAReadThatAWriterOvertakesFailsRatherThanMixTwoStates(t *testing.T) {
 	var n int
 	require.NoError(t, tx.QueryRowContext(ctx, "SELECT n FROM orders LIMIT 1").Scan(&n))
 
-	writer := storetest.Open(t, first.Source).DB
+	writer := outsider(t, first.Source)
 	_, err = writer.ExecContext(ctx, "UPDATE orders SET n = 2 * n")
 	require.NoError(t, errors.Join(err, writer.Close()))
 
@@ -104,4 +113,64 @@ func TestAReaderLeavesTheLogOfAWriterThatIsJustArriving(t *testing.T) {
 	require.NoError(t, err)
 	require.NoError(t, store.Close())
 	assert.FileExists(t, first.Source+"-wal")
+}
+
+func TestAReaderCreatesNoLogBehindAWriterThatIsLeaving(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		ctx, first := t.Context(), storetest.SQLite(t)
+		require.NoError(t, first.DB.Close())
+		store, err := sqlite.OpenReadOnly(ctx, first.Source)
+		require.NoError(t, err)
+		defer store.Close()
+		writer := outsider(t, first.Source)
+		_, err = writer.ExecContext(ctx, "PRAGMA schema_version; PRAGMA locking_mode = EXCLUSIVE; CREATE TABLE orders (n)") // the lock that closing takes
+		require.NoError(t, err)
+		count := func() error { return store.DB().QueryRowContext(ctx, "SELECT count(*) FROM orders").Scan(new(int)) }
+		assert.Equal(t, retry.ClassTransient, retry.Classify(count()).Class, "the wait has an end")
+
+		read := make(chan error)
+		go func() { read <- count() }()
+		synctest.Wait()
+		require.NoError(t, writer.Close())
+
+		assert.NoError(t, <-read)
+		assert.NoFileExists(t, first.Source+"-wal")
+	})
+}
+
+func TestAReaderDoesNotDisableAWriterInItsOwnProcess(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		ctx, live, crashed := t.Context(), storetest.SQLite(t), filepath.Join(t.TempDir(), "crashed.db")
+		_, err := live.DB.ExecContext(ctx, "CREATE TABLE orders (n)")
+		require.NoError(t, err)
+		for _, suffix := range []string{"", "-wal", "-shm"} {
+			content, err := os.ReadFile(live.Source + suffix)
+			require.NoError(t, errors.Join(err, os.WriteFile(crashed+suffix, content, 0o600)))
+		}
+		reader, err := sqlite.OpenReadOnly(ctx, crashed)
+		require.NoError(t, err)
+		defer reader.Close()
+		read := func() (end func() error) {
+			tx, err := reader.DB().BeginTx(ctx, &sql.TxOptions{ReadOnly: true})
+			require.NoError(t, err)
+			require.NoError(t, tx.QueryRowContext(ctx, "SELECT count(*) FROM orders").Scan(new(int)))
+			return tx.Rollback
+		}
+
+		end := read()
+		opened := make(chan storetest.Backend)
+		go func() { opened <- storetest.Open(t, crashed) }()
+		synctest.Wait()
+		require.NoError(t, end())
+		writer := <-opened
+
+		end = read()
+		_, err = writer.DB.ExecContext(ctx, placeOrder)
+		require.NoError(t, errors.Join(err, end(), writer.DB.Close()))
+
+		end = read()
+		_, err = sqlite.Open(ctx, crashed)
+		assert.Equal(t, retry.ClassTransient, retry.Classify(err).Class, "the wait has an end")
+		require.NoError(t, end())
+	})
 }

@@ -35,9 +35,14 @@ func (db *database) useWAL(ctx context.Context) error {
 	patient := retry.Policy{MaxAttempts: retry.Unlimited, Timeout: busyTimeout, Backoff: retry.FullJitter{Base: 5 * time.Millisecond}}
 	return patient.Do(retry.NewWorkflow(ctx), retry.Idempotent(func(ctx context.Context) error {
 		err := db.conn.Do(ctx, "PRAGMA journal_mode = WAL")
-		if e, ok := errors.AsType[*sqlite.Error](err); ok && e.Code()&0xff == codes.SQLITE_BUSY {
+		if isBusy(err) {
 			return retry.Transient(err)
 		}
 		return retry.Permanent(err)
 	}))
+}
+
+func isBusy(err error) bool {
+	e, ok := errors.AsType[*sqlite.Error](err)
+	return ok && e.Code()&0xff == codes.SQLITE_BUSY
 }

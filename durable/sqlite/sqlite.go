@@ -62,7 +62,8 @@ func OpenExisting(ctx context.Context, path string) (*Store, error) {
 // and leaves none behind, so it suits a backup, or a user who may only read.
 //
 // A file that no process has open is read without locks. If a writer arrives and
-// changes it, a read that is under way fails with a transient error.
+// changes it, a read that is under way fails with a transient error. An [Open] in
+// the same process waits up to 10s for such reads to end.
 func OpenReadOnly(ctx context.Context, path string) (*Store, error) {
 	return open(ctx, path, existing(readOnlyPool), (*database).check)
 }
@@ -86,7 +87,7 @@ func (s *Store) DB() *sql.DB { return s.db }
 func (s *Store) Close() error { return s.db.Close() }
 
 // A poolMaker returns a pool on the file at an absolute path.
-type poolMaker func(path string) (*sql.DB, error)
+type poolMaker func(ctx context.Context, path string) (*sql.DB, error)
 
 func open(ctx context.Context, path string, newPool poolMaker, steps ...func(*database, context.Context) error) (*Store, error) {
 	if path == "" || path == ":memory:" || strings.HasPrefix(path, "file:") {
@@ -100,7 +101,7 @@ func open(ctx context.Context, path string, newPool poolMaker, steps ...func(*da
 	if _, err := os.Stat(filepath.Dir(absolute)); err != nil { // SQLite would say only "unable to open"
 		return fail(err)
 	}
-	pool, err := newPool(absolute)
+	pool, err := newPool(ctx, absolute)
 	if err != nil {
 		return fail(err)
 	}
@@ -115,17 +116,17 @@ func open(ctx context.Context, path string, newPool poolMaker, steps ...func(*da
 
 // existing refuses a path at which there is no file, and follows symbolic links.
 func existing(newPool poolMaker) poolMaker {
-	return func(path string) (*sql.DB, error) {
+	return func(ctx context.Context, path string) (*sql.DB, error) {
 		path, err := filepath.EvalSymlinks(path)
 		if err != nil {
 			return nil, err
 		}
-		return newPool(path)
+		return newPool(ctx, path)
 	}
 }
 
 func writablePool(mode string) poolMaker {
-	return func(path string) (*sql.DB, error) {
+	return func(ctx context.Context, path string) (*sql.DB, error) {
 		if err := checkWritable(path, mode); err != nil {
 			return nil, err
 		}
@@ -135,7 +136,14 @@ func writablePool(mode string) poolMaker {
 		if err != nil {
 			return nil, err
 		}
-		pool := sql.OpenDB(&connector{Connector: plain, writeLock: newQueue()})
+		if path, err = filepath.EvalSymlinks(path); err != nil {
+			return nil, err
+		}
+		leave, err := users.addStore(ctx, path)
+		if err != nil {
+			return nil, err
+		}
+		pool := sql.OpenDB(&connector{Connector: plain, writeLock: newQueue(), leave: leave})
 		pool.SetMaxIdleConns(maxIdle)
 		return pool, nil
 	}
