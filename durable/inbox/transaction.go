@@ -64,7 +64,7 @@ func watchWrites(ctx context.Context, strayed *bool, work func(context.Context) 
 	// An enclosing request or op shares its evidence. Its earlier writes are not this key's.
 	earlier := incoming.Signals(true).Uncertain
 	defer func() {
-		*strayed = !earlier && !errors.Is(err, errNothingHappened) && (incoming.Signals(true).Uncertain || errors.Is(err, retry.ErrUncertain))
+		*strayed = !errors.Is(err, errNothingHappened) && (!earlier && incoming.Signals(true).Uncertain || errors.Is(err, retry.ErrUncertain))
 	}()
 	return work(ctx)
 }

@@ -146,6 +146,14 @@ func TestAWriteOutsideATransactionOutlivesItsRollback(t *testing.T) {
 		charge, _ := newBank(t, http.StatusGatewayTimeout)
 		_, _, _ = inbox.Do(t.Context(), r.Inbox, callOf("unlinked"), func(context.Context, any) (int, error) { return 0, charge(t.Context()) })
 		assert.Equal(t, inbox.Uncertain, r.record("unlinked").State, "the error tells, though the context was not passed on")
+
+		_ = retry.Policy{}.Do(t.Context(), retry.AtMostOnce(func(ctx context.Context) error {
+			for _, key := range []retry.Key{"first", "second"} {
+				_, _, _ = inbox.Do(ctx, r.Inbox, callOf(key), func(ctx context.Context, _ any) (int, error) { return 0, charge(ctx) })
+				assert.Equal(t, inbox.Uncertain, r.record(key).State, "an earlier write of the enclosing op does not hide this one")
+			}
+			return nil
+		}))
 	})
 }
 
