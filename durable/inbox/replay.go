@@ -65,7 +65,7 @@ func (r *replay) copyBody(w io.Writer) (err error) {
 			return err
 		}
 	}
-	_, err = io.Copy(w, body)
+	_, err = io.Copy(w, body) //nolint:gosec // the application compressed it, and none of it is held
 	return err
 }
 
