@@ -42,15 +42,15 @@ func TestAPanicInAFunctionThatOnlyAdvisesOrWatchesChangesNoOutcome(t *testing.T)
 		cfg    outbox.Config
 		policy retry.Policy
 	}{
-		"Config.Observe":    {cfg: outbox.Config{Observe: observe}},
-		"Tracer.Capture":    {cfg: outbox.Config{Tracer: brokenTracer("Capture")}},
-		"Tracer.Start":      {cfg: outbox.Config{Tracer: brokenTracer("Start")}},
-		"Tracer.Start.end":  {cfg: outbox.Config{Tracer: brokenTracer("end")}},
-		"Policy.Observe":    {policy: retry.Policy{Observe: observe}},
-		"Policy.Rand":       {policy: retry.Policy{Rand: func() float64 { panic("boom") }}},
-		"Policy.Backoff":    {policy: retry.Policy{Backoff: backoff}},
-		"Policy.BackoffFor": {policy: retry.Policy{BackoffFor: func(retry.Failure) retry.Backoff { panic("boom") }}},
-		"Policy.Backoff ":   {policy: retry.Policy{BackoffFor: func(retry.Failure) retry.Backoff { return backoff }}},
+		"Config.Observe":         {cfg: outbox.Config{Observe: observe}},
+		"Tracer.Capture":         {cfg: outbox.Config{Tracer: brokenTracer("Capture")}},
+		"Tracer.Start":           {cfg: outbox.Config{Tracer: brokenTracer("Start")}},
+		"Tracer.Start.end":       {cfg: outbox.Config{Tracer: brokenTracer("end")}},
+		"Policy.Observe":         {policy: retry.Policy{Observe: observe}},
+		"Policy.Rand":            {policy: retry.Policy{Rand: func() float64 { panic("boom") }}},
+		"Policy.Backoff":         {policy: retry.Policy{Backoff: backoff}},
+		"Policy.BackoffFor":      {policy: retry.Policy{BackoffFor: func(retry.Failure) retry.Backoff { panic("boom") }}},
+		"Policy.Backoff, chosen": {policy: retry.Policy{BackoffFor: func(retry.Failure) retry.Backoff { return backoff }}},
 	}
 	storetest.Both(t, func(t *testing.T, b storetest.Backend) {
 		for name, c := range cases {
@@ -66,7 +66,7 @@ func TestAPanicInAFunctionThatOnlyAdvisesOrWatchesChangesNoOutcome(t *testing.T)
 					assert.Equal(t, []string{"send:no-effect", "send:accepted", "poll:completed"}, outcomes(r.drive("k")))
 				})
 				assert.Equal(t, 1, hooks)
-				assert.Positive(t, log.Count("function="+strings.TrimSpace(name)))
+				assert.Positive(t, log.Count("function="+strings.TrimSuffix(name, ", chosen")))
 				assert.Positive(t, log.Count("contain_test.go"))
 			})
 		}

@@ -30,7 +30,7 @@ func TestTheRoundedFormNeverChanges(t *testing.T) {
 
 func TestTheCanonicalFormNeverChanges(t *testing.T) {
 	for text, form := range map[string]string{
-		` { "b" : [ true, null ], "a" : { "d":"\u003c1.0", "c":2 } } `: `{"a":{"c":2,"d":"<1.0"},"b":[true,null]}`,
+		`{ "b" : [ true, null ], "a" : { "d":"\u003c1.0", "c":2 } }`: `{"a":{"c":2,"d":"<1.0"},"b":[true,null]}`,
 
 		`[1.50,15e-1,1.0,-0,0.0e9,1E+30,-2e-3,100,1e2]`: `[15e-1,15e-1,1,0,0,1e30,-2e-3,1e2,1e2]`,
 		`[9007199254740993,0.1000000000000000001]`:      `[9007199254740993,1000000000000000001e-19]`,

@@ -63,7 +63,7 @@ func (c *comparison) values(had, got reflect.Value) *loss {
 }
 
 func (c *comparison) parts(had, got reflect.Value) *loss {
-	switch had.Kind() {
+	switch had.Kind() { //nolint:exhaustive // the other kinds have no parts
 	case reflect.Struct:
 		return c.fields(had, got)
 	case reflect.Interface:
