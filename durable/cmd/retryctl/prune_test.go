@@ -35,7 +35,7 @@ func TestPruneShowsHowManyAndAsks(t *testing.T) {
 		d.Ago(time.Hour)
 		d.Add("acme", "sent", nil)
 		d.receive("acme", "done", 201, "")
-		for box, what := range map[string]string{"": "operation", "inbox ": "key"} {
+		for what, box := range map[string]string{"operation": "", "key": "inbox "} {
 			prune := box + "prune --older-than 30s"
 			d.run(prune).fails(2, "add --yes")
 			d.atTerminal(t.Context(), strings.NewReader("\n"), prune).fails(5, "Go ahead and delete 1 "+what+"? [y/N]")
