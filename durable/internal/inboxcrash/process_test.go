@@ -10,6 +10,7 @@ import (
 	"os/exec"
 	"strings"
 	"sync"
+	"syscall"
 	"testing"
 	"time"
 
@@ -89,6 +90,10 @@ func (p *process) signal(signal os.Signal) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	assert.NoError(p.t, p.cmd.Process.Signal(signal))
+	if signal == syscall.SIGSTOP { // its other threads run on until one of them has taken the signal
+		_, err := syscall.Wait4(p.cmd.Process.Pid, nil, syscall.WUNTRACED, nil)
+		assert.NoError(p.t, err)
+	}
 }
 
 func (p *process) stop() {
