@@ -3,8 +3,8 @@ package outbox
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
+	"log/slog"
 	"sync"
 	"time"
 
@@ -32,7 +32,7 @@ func (o *Outbox) runHook(ctx context.Context, tx store.Session, c *change) error
 
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	failure, returned := errors.New("it did not return"), make(chan struct{}) // which stands if the hook ends its goroutine
+	failure, returned := error(hookError("it did not return")), make(chan struct{}) // which stands if the hook ends its goroutine
 	go func() {
 		defer close(returned)
 		ctx, end := o.trace(ctx, &c.row, StepSettle)
@@ -44,13 +44,22 @@ func (o *Outbox) runHook(ctx context.Context, tx store.Session, c *change) error
 		return cmp.Or(failure, ctx.Err()) // a statement that was cut off may have ended the transaction
 	case <-ctx.Done():
 		stuck.add(c.id, returned)
-		return fmt.Errorf("it had not returned when its context ended: %w", ctx.Err())
+		return hookError("it had not returned when its context ended: " + ctx.Err().Error())
 	}
 }
 
+// A hookError is the outbox's own word on a hook, and so is fit for the log.
+type hookError string
+
+func (e hookError) Error() string { return string(e) }
+
 // logHookFailure logs why c's hook was rolled back, and returns that as it is stored.
 func (o *Outbox) logHookFailure(ctx context.Context, c *change, err error) string {
-	o.cfg.Logger.ErrorContext(ctx, "outbox: OnSettle failed, and will run again", c.attrs("state", c.State, "failure", retry.Failure{Err: err})...)
+	var failure any = retry.Failure{Err: err}
+	if own, ok := err.(hookError); ok { //nolint:errorlint // it is never wrapped, and another's Unwrap may panic
+		failure = slog.GroupValue(slog.String("error", string(own)))
+	}
+	o.cfg.Logger.ErrorContext(ctx, "outbox: OnSettle failed, and will run again", c.attrs("state", c.State, "failure", failure)...)
 	return "OnSettle: " + describe(err)
 }
 
@@ -96,9 +105,9 @@ func (s *stuckHooks) admit(id retry.Key) error {
 	}
 	switch {
 	case s.calls[id] != nil:
-		return errors.New("its last call ignores its timeout, and has still not returned")
+		return hookError("its last call ignores its timeout, and has still not returned")
 	case len(s.calls) >= maxStuckHooks:
-		return fmt.Errorf("%d of its calls ignore their timeout, and have still not returned", len(s.calls))
+		return hookError(fmt.Sprintf("%d of its calls ignore their timeout, and have still not returned", len(s.calls)))
 	}
 	return nil
 }

@@ -64,8 +64,8 @@ func TestABadHookHoldsUpNoOtherActionAndCommitsOnceMended(t *testing.T) {
 		act  func(mended <-chan struct{}) error
 		logs string
 	}{
-		"fails":  {func(<-chan struct{}) error { return errors.New("not now") }, "not now"},
-		"panics": {func(<-chan struct{}) error { panic("boom") }, "panic: boom"},
+		"fails":  {func(<-chan struct{}) error { return errors.New("not now") }, "OnSettle failed"},
+		"panics": {func(<-chan struct{}) error { panic("boom") }, "function=settle panic=string"},
 		"exits":  {func(<-chan struct{}) error { runtime.Goexit(); return nil }, "did not return"},
 		"hangs":  {func(mended <-chan struct{}) error { <-mended; return nil }, "had not returned"},
 	} {
