@@ -37,7 +37,7 @@ func (s *sender) explainAnswer(f *adapter.SendError, verdict retry.Verdict, now 
 		status.Err = s.awsCode
 	}
 	f.Err, f.Release = status, func() { drain(resp) }
-	f.ConditionFailed = s.targetChanged(resp.StatusCode)
+	f.ConditionFailed = targetChanged(s.req.Method, resp.StatusCode, s.request.Kind == adapter.Keyed)
 	if f.ConditionFailed && resp.StatusCode == http.StatusConflict && !f.Uncertain {
 		f.Err = retry.Mark(f.Err, retry.Verdict{Effect: retry.EffectNone})
 	}
@@ -47,12 +47,12 @@ func (s *sender) explainAnswer(f *adapter.SendError, verdict retry.Verdict, now 
 }
 
 // targetChanged reports whether status turns the request away for the state that its target is in.
-func (s *sender) targetChanged(status int) bool {
-	switch method := s.req.Method; status {
+func targetChanged(method string, status int, keyed bool) bool {
+	switch status {
 	case http.StatusPreconditionFailed:
 		return true
 	case http.StatusConflict: // with a key, it says that the first attempt is still running
-		return (method == http.MethodPut || method == http.MethodDelete) && s.request.Kind != adapter.Keyed
+		return (method == http.MethodPut || method == http.MethodDelete) && !keyed
 	case http.StatusNotFound, http.StatusGone:
 		return method == http.MethodDelete
 	}

@@ -128,7 +128,13 @@ func TestATargetThatChangedAfterALostReplyIsUncertain(t *testing.T) {
 				return call(o.guarded(retryhttp.Guard{}), request(ctx, c.method, o.URL, ""))
 			}))
 		}
-		for _, send := range []func(context.Context) error{inOneCall, overAttempts} {
+		proxy := protocol(1).listen(t, retryhttp.Handler(proxyTo(t, o, instant)))
+		behindAProxy := func(client *http.Client) func(context.Context) error {
+			return func(ctx context.Context) error { return call(client, request(ctx, c.method, proxy.URL, "")) }
+		}
+		for _, send := range []func(context.Context) error{
+			inOneCall, overAttempts, behindAProxy(proxy.Client()), behindAProxy(proxy.client(retryhttp.Transport{})),
+		} {
 			o.play(drop, reply(c.status))
 			err := send(t.Context())
 			assertUncertain(t, true, err, c)

@@ -134,16 +134,21 @@ func TestAGuardKeepsAnSDKFromRepeatingAfterAFinalAnswer(t *testing.T) {
 	}
 }
 
+func proxyTo(t *testing.T, o *origin, p retry.Policy) http.Handler {
+	t.Helper()
+	target, err := url.Parse(o.URL)
+	require.NoError(t, err)
+	proxy := httputil.NewSingleHostReverseProxy(target)
+	proxy.Transport = o.client(retryhttp.Transport{Policy: p}).Transport
+	return proxy
+}
+
 func TestProxiesDoNotMultiplyAnyStatusThatIsRetried(t *testing.T) {
 	policy := retry.Policy{Classifier: retry.RetryStatuses(425)}
 	bottom := protocol(1).serve(t)
 	top := bottom
 	for range 4 {
-		target, err := url.Parse(top.URL)
-		require.NoError(t, err)
-		proxy := httputil.NewSingleHostReverseProxy(target)
-		proxy.Transport = top.client(retryhttp.Transport{Policy: policy}).Transport
-		top = protocol(1).listen(t, retryhttp.Handler(proxy))
+		top = protocol(1).listen(t, retryhttp.Handler(proxyTo(t, top, policy)))
 	}
 	for i, answer := range []http.HandlerFunc{
 		reply(408), reply(403, "Retry-After", "0"), reply(409), reply(413, "Retry-After", "0"), reply(400, "X-Should-Retry", "true"), reply(425),
