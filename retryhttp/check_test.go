@@ -143,6 +143,11 @@ func TestATargetThatChangedAfterALostReplyIsUncertain(t *testing.T) {
 			o.play(reply(429), reply(c.status))
 			assertUncertain(t, false, send(t.Context()), c)
 		}
+
+		o.play(drop, redirectTo(307, "/node"), reply(c.status))
+		assertUncertain(t, true, inOneCall(t.Context()), c)
+		o.play(reply(429), redirectTo(307, "/node"), reply(c.status))
+		assertUncertain(t, false, inOneCall(t.Context()), c)
 	}
 
 	o.play(drop, reply(404), reply(200))
