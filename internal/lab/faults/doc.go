@@ -7,4 +7,7 @@
 //
 // A call's number and the seed fix its plan and its faults, though not the races
 // between them. To look at one call again, pass -first with its number, and -calls 1.
+//
+// To read it, start with what a call may be (plan_test.go), which of those calls the promise
+// covers (promise_test.go), how the server fails (origin_test.go), and what is a breach (judge_test.go).
 package faults

@@ -1,104 +1,16 @@
 package faults_test
 
 import (
-	"context"
 	"errors"
-	"math/rand/v2"
+	"maps"
 	"net/http"
-	"strconv"
-	"sync"
-	"sync/atomic"
+	"net/url"
+	"slices"
+	"strings"
 
 	"github.com/retry/retry"
 	"github.com/retry/retry/retryhttp"
-	"github.com/retry/retry/retrytest"
 )
-
-// A trial is one call, and the servers' record of it.
-type trial struct {
-	plan
-
-	number       int
-	faultPercent int
-	clock        *retrytest.Clock
-	cancel       context.CancelFunc
-	visits       atomic.Int64
-	roundTrips   atomic.Int64
-	lostReply    atomic.Bool
-	err          error
-	hung         bool
-
-	mu       sync.Mutex
-	faults   *rand.Rand
-	arrivals map[place]int
-	resends  map[place]int   // those of the arrivals that net/http repeated by itself
-	seen     map[string]bool // the values of sendHeader
-	keys     map[string]bool
-	effects  int
-	story    []any // the faults and errors, to explain a breach
-}
-
-// A place is where a request arrived, and for whom.
-type place struct {
-	visit   int    // as in message
-	address string // a number, or the name of a page
-}
-
-func (t *trial) random(n int) int {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return t.faults.IntN(n)
-}
-
-func (t *trial) note(event any) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.story = append(t.story, event)
-}
-
-func (t *trial) arrive(at place) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.arrivals[at]++
-}
-
-func (t *trial) arriveHTTP(r *http.Request, m message) {
-	// Beyond the promise: a request that Base itself sends again, after a reply.
-	if r.Header.Get(refreshedHeader) != "" {
-		return
-	}
-	at, send := place{m.visit, r.PathValue("address")}, r.Header.Get(sendHeader)
-	t.arrive(at)
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if t.seen[send] {
-		t.resends[at]++
-	}
-	t.seen[send] = true
-}
-
-// act carries the request out, unless its precondition fails.
-func (t *trial) act(m message) (ok bool) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	switch {
-	case m.condition != "" && m.condition != strconv.Itoa(t.effects):
-		return false
-	case t.Request == read, t.keys[m.key]:
-	case t.Request == put:
-		t.effects = 1
-	default:
-		t.effects++
-		t.keys[m.key] = m.key != ""
-	}
-	return true
-}
-
-func (t *trial) version() string {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return strconv.Itoa(t.effects)
-}
 
 // A breach is a way to break the promise.
 type breach string
@@ -107,6 +19,11 @@ const (
 	twice          breach = "an effect happened twice"
 	falseCertainty breach = "an effect was reported as not having happened"
 	falseSuccess   breach = "a success had no effect"
+	wrongBytes     breach = "a download was not the bytes of one response"
+	otherBody      breach = "a repeat carried other bytes"
+	stray          breach = "a server got a request that nobody made"
+	intruder       breach = "a handler ran for a caller who was refused"
+	lostSecret     breach = "a secret reached another host, or an error"
 	overLimit      breach = "a limit was passed"
 	overBudget     breach = "a budget was passed"
 	multiplied     breach = "a hop multiplied the retries"
@@ -114,60 +31,97 @@ const (
 	hang           breach = "a call did not end"
 )
 
-// deniesEffect reports whether the application was given to understand that nothing happened.
-func (t *trial) deniesEffect() bool {
-	if t.err == nil {
-		return false
-	}
-	// Of an idempotent op or request, only the effect tells. Any other must match ErrUncertain too.
-	idempotent := t.Request == read || t.Request == put || t.Request == conditional && httpStatus(t.err) != http.StatusPreconditionFailed
-	if ops := t.Front.Ops; len(ops) > 0 {
-		return retry.Classify(t.err).Effect == retry.EffectNone || ops[0].Kind != idempotentOp && !errors.Is(t.err, retry.ErrUncertain)
-	}
-	return retry.Classify(t.err).Effect == retry.EffectNone || !idempotent && !retryhttp.Uncertain(t.err)
-}
-
 // judge compares what the application was told with what the servers counted.
-func (t *trial) judge() (found []breach) {
+func (t *trial) judge() []breach {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	check := func(b breach, happened bool) {
 		if happened {
-			found = append(found, b)
+			t.found[b] = true
 		}
 	}
-	check(hang, t.hung)
-	check(twice, t.effects > 1)
-	check(falseSuccess, t.Request != read && t.err == nil && t.effects == 0)
-	// Beyond the promise: a hop says nothing of its idempotent writes.
-	check(falseCertainty, t.effects > 0 && t.deniesEffect() && (t.Request != put || t.Hop == direct))
-
-	sent, atOrigin := map[int]int{}, 0
-	for at, n := range t.arrivals {
-		sent[at.visit] += n
-		if at.visit > 0 {
-			atOrigin += n
-		}
-		// Beyond the promise: only a budget counts net/http's own repeats of a read.
-		if t.Request == read {
-			n -= t.resends[at]
-		}
-		// Redirects can lead to one page many times, and each time is a request of its own.
-		check(overLimit, n > t.callerOf(at.visit).limit() && at.address[0] <= '9')
-	}
-	for visit, n := range sent {
+	// Only its answer can say that a gateway's work must not be asked for again.
+	check(twice, t.effects > 1 && (t.Hop != gateway || !t.lostOwnReply.Load()))
+	check(falseSuccess, !t.Front.Request.isRead() && t.err == nil && t.effects == 0)
+	check(falseCertainty, t.effects > t.laterEffects && t.deniesEffect() && !t.hopMayKeepQuiet())
+	check(lostSecret, t.quotesSecret())
+	check(multiplied, t.multiplied())
+	for visit, n := range t.arrivals {
 		budget := t.callerOf(visit).Budget
 		check(overBudget, budget > 0 && n > budget)
+		check(overLimit, n-t.redirects[visit] > t.limitOf(visit))
 	}
-	if t.Outage && !t.lostReply.Load() && (len(t.Front.Ops) > 0 || t.Front.Loop == 0) {
-		check(multiplied, atOrigin > max(t.Front.limit(), t.Back.limit()))
-	}
-	return found
+	return slices.Sorted(maps.Keys(t.found))
 }
 
-func (t *trial) callerOf(visit int) *caller {
-	if visit == 0 {
-		return &t.Front
+// deniesEffect reports whether any way of asking gives the application to understand that nothing happened.
+func (t *trial) deniesEffect() bool {
+	if job, ok := errors.AsType[*deadJobError](t.err); ok {
+		return job.effect == retry.EffectNone
 	}
-	return &t.Back
+	switch ops := t.Front.Ops; {
+	case t.err == nil:
+		return false
+	case retry.Classify(t.err).Effect == retry.EffectNone:
+		return true
+	case len(ops) > 0: // of an idempotent op, only the effect tells
+		return ops[0].Kind != idempotentOp && !errors.Is(t.err, retry.ErrUncertain)
+	case !t.mustSayUncertain():
+		return false
+	}
+	return !retryhttp.Uncertain(t.err) || !errors.Is(t.err, retry.ErrUncertain) && !t.clientsOwnError()
+}
+
+// hopMayKeepQuiet reports whether the effect is that of a hop's idempotent write. A hop
+// owns up to one only if the target has changed between two of its own attempts.
+func (t *trial) hopMayKeepQuiet() bool {
+	ownDoing := t.Proxies == 1 && t.arrivals[0] == 1 && httpStatus(t.err) == http.StatusNotFound
+	return t.Hop != direct && (t.Front.Request == put || t.Front.Request == remove && !ownDoing)
+}
+
+// mustSayUncertain reports whether the failure of a request in no op must match ErrUncertain. That
+// of an idempotent one need not, unless it is what the request's own earlier effect would cause.
+func (t *trial) mustSayUncertain() bool {
+	switch t.Front.Request {
+	case conditional:
+		return httpStatus(t.err) == http.StatusPreconditionFailed
+	case remove:
+		return httpStatus(t.err) == http.StatusNotFound
+	default:
+		return t.Front.Request != put
+	}
+}
+
+// clientsOwnError reports whether http.Client made the error, so that nothing of ours could be
+// in it: it has no Transport of ours, its Timeout fired, or it could not follow a redirect.
+func (t *trial) clientsOwnError() bool {
+	_, fromClient := errors.AsType[*url.Error](t.err)
+	_, ours := errors.AsType[*retry.Error](t.err)
+	return fromClient && !ours && (t.Front.Adapter != newClient || t.Timeout == clientTimeout)
+}
+
+// quotesSecret reports whether an op's error does. An SDK's words are its own.
+func (t *trial) quotesSecret() bool {
+	return t.err != nil && len(t.Front.Ops) > 0 && !t.Front.Decides && t.Front.Loop == 0 && strings.Contains(t.err.Error(), secret)
+}
+
+func (t *trial) limitOf(visit int) int {
+	limit := t.callerOf(visit).limit()
+	switch {
+	case t.Hop == gateway && visit > 0:
+		return limit + 1 // the first attempt at another receiver is never refused
+	case t.Front.Request == download && visit == 0:
+		return limit * (1 + len(t.fruitful)) // new bytes restart the count
+	case t.Front.Request == download:
+		return limit * (1 + int(t.pieces.Load())) // any of which may have brought a proxy new bytes
+	}
+	return limit
+}
+
+// multiplied reports whether an outage cost the origin more than the largest limit of any tier. Word that
+// retries are spent travels in replies and in contexts, so it needs the first to arrive and the second to be passed on.
+func (t *trial) multiplied() bool {
+	front := &t.Front
+	hears := front.Detached == 0 && front.Adapter != noAdapter && (len(front.Ops) > 0 || front.Loop == 0)
+	return t.inOutage() && hears && !t.lostReply.Load() && t.atOrigin > max(t.limitOf(0), t.limitOf(1))
 }

@@ -3,9 +3,11 @@ package faults_test
 import (
 	"bytes"
 	"context"
+	"crypto/tls"
 	"io"
 	"net"
 	"net/http"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -37,10 +39,16 @@ type trap struct {
 func newLink(open *atomic.Int64, to ...*site) *link {
 	l := &link{pools: map[protocol]*http.Transport{}, conns: map[*site]*grpc.ClientConn{}, open: open}
 	for _, p := range []protocol{http1, http2} {
-		pool := &http.Transport{Protocols: new(http.Protocols), MaxIdleConnsPerHost: 4, DisableCompression: true}
+		pool := &http.Transport{Protocols: new(http.Protocols), MaxIdleConnsPerHost: 4}
 		pool.Protocols.SetHTTP1(p == http1)
 		pool.Protocols.SetUnencryptedHTTP2(p == http2)
-		pool.DialContext = func(ctx context.Context, _, address string) (net.Conn, error) { return l.dial(ctx, address) }
+		pool.DialContext = func(ctx context.Context, _, address string) (net.Conn, error) {
+			conn, err := l.dial(ctx, strings.Replace(address, otherHost, loopback, 1))
+			if err == nil && p == http2 {
+				conn = negotiatedConn{conn}
+			}
+			return conn, err
+		}
 		l.pools[p] = pool
 	}
 	atOnce := grpc.ConnectParams{Backoff: backoff.Config{BaseDelay: time.Microsecond, MaxDelay: time.Microsecond}, MinConnectTimeout: patience}
@@ -64,7 +72,7 @@ func (l *link) dial(ctx context.Context, address string) (net.Conn, error) {
 
 // arm may set a fault for the send that is about to start.
 func (l *link) arm(t *trial, p protocol) {
-	if t.Outage {
+	if t.inOutage() {
 		return
 	}
 	switch fault := t.random(100); {
@@ -111,6 +119,13 @@ func (l *link) closeIdle() {
 	for _, conn := range l.conns {
 		_ = conn.Close()
 	}
+}
+
+// A negotiatedConn shows that it speaks HTTP/2 as a TLS connection does, without the cost of one.
+type negotiatedConn struct{ net.Conn }
+
+func (negotiatedConn) ConnectionState() tls.ConnectionState {
+	return tls.ConnectionState{HandshakeComplete: true, NegotiatedProtocol: "h2"}
 }
 
 type faultyConn struct {

@@ -2,31 +2,39 @@ package faults_test
 
 import (
 	"math/rand/v2"
-	"slices"
+	"net/http"
 )
 
 // A plan is what one call does, drawn at random.
 type plan struct {
-	Request request
-	Front   caller // the application
-	Hop     hop
-	Back    caller // the hop's own client, if there is a hop
-	Timeout timeout
-	Outage  bool // the origin answers 503 to everything, and the network is sound
-	Mistake mistake
+	Front    caller // the application
+	Hop      hop
+	Back     caller // the hop's own client, if there is a hop
+	Proxies  int    // in a row, if the hop is a proxy
+	Inbox    inboxPlan
+	Download downloadPlan
+	Timeout  timeout
+	Outage   fault // if it is set, every request meets it, and the network is sound
+	Mistake  mistake
 }
 
-// A caller is one tier's way of making the request.
+// A caller is one tier's way of making its request.
 type caller struct {
+	Request  request
 	Protocol protocol
 	Ops      []op // outermost first
-	Attempts int  // of the Transport or the interceptors
-	Loop     int  // the tries of an SDK's loop, which over HTTP has a Guard; 0 for no SDK
-	Opaque   bool // the SDK's errors wrap nothing
-	Budget   int  // 0 for none
+	Detached int  // how many of those do not pass their context on
+	Decides  bool // the one that does not is a job queue's loop around Policy.Decide
+	Adapter  adapter
+	Attempts int     // of the Transport or the interceptors
+	Loop     int     // the tries of an SDK's loop; 0 for no SDK
+	Dialect  dialect // of the SDK's errors
+	Budget   int     // 0 for none
 	AddKey   bool
 	Wrapper  wrapper
 	Body     body
+	Confirms bool // it asks CheckWrite, and not only Check
+	Connect  bool // its HTTP requests are those of the Connect protocol
 	Stream   bool // a gRPC server stream
 }
 
@@ -39,17 +47,19 @@ type (
 	request  string
 	protocol string
 	opKind   string
+	adapter  string
 	hop      string
-	wrapper  string
-	body     string
 	timeout  string
 	mistake  string
 )
 
 const (
 	read        request = "read"
+	download    request = "download"
 	put         request = "put"
+	remove      request = "delete"
 	conditional request = "conditional put"
+	appending   request = "a put that appends"
 	keyed       request = "keyed"
 	madeUpKey   request = "keyed anew in each attempt"
 	keyless     request = "keyless"
@@ -58,11 +68,18 @@ const (
 
 	idempotentOp, keyedOp, atMostOnceOp opKind = "idempotent", "keyed", "at most once"
 
-	direct, proxy, service hop = "direct", "proxy", "service"
+	// What of ours a request passes through.
+	transport    adapter = "Transport"
+	newClient    adapter = "NewClient"
+	guard        adapter = "Guard"
+	interceptors adapter = "interceptors"
+	noAdapter    adapter = "none"
 
-	bare, compress, sign, trace, refresh wrapper = "bare", "compress", "sign", "trace", "refresh"
-
-	empty, replayable, large, buffered, streamed body = "empty", "replayable", "large", "buffered", "streamed"
+	direct  hop = "direct"
+	proxy   hop = "proxy"
+	service hop = "service"
+	gateway hop = "gateway" // a service that passes its caller's key to a Failover of two receivers
+	inboxed hop = "inbox"   // a service whose own write has no key, behind a leased inbox
 
 	// What ends the wait for a silent server.
 	cancellation, attemptTimeout, opTimeout, callTimeout, clientTimeout timeout = "cancel", "attempt", "op attempt", "call", "client"
@@ -73,108 +90,125 @@ const (
 	noHandler     mistake = "a hop passes nothing on"
 	anyPageWillDo mistake = "Check in place of CheckWrite"
 	hiddenRepeat  mistake = "Base repeats a request out of sight"
+	meddling      mistake = "Base alters bodies, and makes requests of its own"
+	anyoneWillDo  mistake = "Account refuses nobody"
 	bodyLeftOpen  mistake = "a response is not closed"
 )
 
+func (r request) isRead() bool { return r == read || r == download }
+
+func (r request) method() string {
+	switch r {
+	case read, download:
+		return http.MethodGet
+	case put, conditional, appending:
+		return http.MethodPut
+	case remove:
+		return http.MethodDelete
+	default:
+		return http.MethodPost
+	}
+}
+
 func pick[T any](r *rand.Rand, from ...T) T { return from[r.IntN(len(from))] }
 
-// draw returns a plan that lies within the promise.
+func oneIn(r *rand.Rand, n int) bool { return r.IntN(n) == 0 }
+
+// draw returns a plan that lies within the promise. The request, the hop and a missing
+// guard come first, so that those which few callers suit are no rarer for it.
 func draw(r *rand.Rand) plan {
+	what := pick(r, read, download, download, put, remove, conditional, appending, keyed, keyed, keyed, madeUpKey, keyless, keyless, keyless, keyless)
+	via := pick(r, hopsFor(what)...)
+	unguarded := via == direct && what != conditional && oneIn(r, 6)
 	for {
-		p := plan{
-			Request: pick(r, read, put, conditional, keyed, keyed, madeUpKey, keyless, keyless, keyless),
-			Front:   drawCaller(r), Hop: pick(r, direct, direct, proxy, service),
-			Timeout: pick(r, cancellation, attemptTimeout, attemptTimeout, opTimeout, callTimeout), Outage: r.IntN(25) == 0,
-		}
-		if r.IntN(100) == 0 {
-			p.Timeout = clientTimeout // seldom, as it takes real time
-		}
-		switch p.Hop {
-		case proxy:
-			p.Back = caller{Protocol: pick(r, http1, http2), Attempts: 1 + r.IntN(3), Budget: pick(r, 0, 0, 1, 2), Wrapper: drawWrapper(r)}
-		case service:
-			p.Back = drawCaller(r)
-		case direct:
-		}
-		if p.possible() && p.beyondThePromise() == "" {
+		if p := drawPlan(r, what, via); p.Front.unguarded() == unguarded && p.possible() && p.unseeable() == "" {
 			return p
 		}
 	}
 }
 
-func drawWrapper(r *rand.Rand) wrapper { return pick(r, bare, bare, compress, sign, trace, refresh) }
-
-func drawCaller(r *rand.Rand) caller {
-	c := caller{
-		Protocol: pick(r, http1, http2, gRPC), Attempts: 1 + r.IntN(4), Loop: pick(r, 0, 0, 0, 2, 3, 4), Opaque: r.IntN(2) == 0,
-		Budget: pick(r, 0, 0, 0, 0, 1, 2, 3, 5), AddKey: r.IntN(2) == 0, Stream: r.IntN(3) == 0,
-		Wrapper: drawWrapper(r), Body: pick(r, empty, empty, replayable, replayable, large, buffered, streamed),
+func hopsFor(what request) []hop {
+	switch what {
+	case download, remove:
+		return []hop{direct, proxy}
+	case appending:
+		return []hop{direct, service}
+	case keyed:
+		return []hop{direct, direct, proxy, service, gateway, inboxed}
+	case keyless:
+		return []hop{direct, direct, direct, direct, proxy, proxy, service, service, service, inboxed}
+	default:
+		return []hop{direct, direct, proxy, service}
 	}
-	for range r.IntN(3) {
+}
+
+func drawPlan(r *rand.Rand, what request, via hop) plan {
+	p := plan{Front: drawCaller(r, what), Hop: via, Timeout: pick(r, cancellation, attemptTimeout, attemptTimeout, opTimeout, callTimeout)}
+	if oneIn(r, 100) {
+		p.Timeout = clientTimeout // seldom, as it takes real time
+	}
+	if oneIn(r, 12) {
+		p.Outage = pick(r, outages...)
+	}
+	if what == download {
+		p.Download = drawDownload(r)
+	}
+	switch via {
+	case proxy:
+		p.Proxies = pick(r, 1, 1, 1, 2)
+		if p.inOutage() {
+			p.Proxies = 1 + r.IntN(4)
+		}
+		p.Back = caller{
+			Request: what, Protocol: pick(r, http1, http2), Adapter: transport, Attempts: 1 + r.IntN(3),
+			Budget: pick(r, 0, 0, 1, 2), Wrapper: drawWrapper(r),
+		}
+	case service, gateway:
+		if what == appending {
+			what = keyless
+		}
+		p.Back = drawCaller(r, what)
+	case inboxed:
+		p.Back, p.Inbox = drawCaller(r, keyless), drawInbox(r)
+	case direct:
+	}
+	return p
+}
+
+func (p *plan) inOutage() bool { return p.Outage != fault{} }
+
+func drawCaller(r *rand.Rand, what request) caller {
+	c := caller{
+		Request: what, Protocol: pick(r, http1, http1, http2, http2, gRPC, gRPC), Attempts: 1 + r.IntN(4), Loop: pick(r, 0, 0, 0, 0, 2, 3, 4),
+		Budget: pick(r, 0, 0, 0, 0, 1, 2, 3, 5), AddKey: oneIn(r, 2), Confirms: !oneIn(r, 3), Connect: oneIn(r, 3), Stream: oneIn(r, 3),
+		Wrapper: drawWrapper(r), Body: drawBody(r),
+	}
+	for range pick(r, 0, 0, 1, 1, 2, 2, 3) {
 		c.Ops = append(c.Ops, op{pick(r, idempotentOp, keyedOp, atMostOnceOp), 1 + r.IntN(5)})
 	}
+	if len(c.Ops) > 0 && oneIn(r, 5) {
+		c.Detached = 1 + r.IntN(len(c.Ops))
+		c.Decides = c.Detached == 1 && oneIn(r, 3)
+	}
+
+	switch {
+	case c.Protocol == gRPC:
+		c.Adapter, c.Dialect = interceptors, pick(r, wrapping, opaque)
+	case c.Loop == 0:
+		c.Adapter = pick(r, transport, transport, transport, newClient, newClient, noAdapter)
+	case oneIn(r, 3):
+		c.Adapter, c.Dialect = noAdapter, pick(r, opaque, aws, aws, statusField, sqlPool)
+	default:
+		c.Adapter, c.Dialect = guard, pick(r, wrapping, opaque, aws, statusField)
+	}
+	switch {
+	case c.Adapter == newClient:
+		c.AddKey = false
+	case c.plain():
+		// net/http cannot repeat this body by itself, which nothing of ours would see.
+		c.AddKey, c.Wrapper, c.Body = false, bare, buffered
+	case c.unguarded():
+		c.AddKey, c.Wrapper, c.Body = false, bare, replayable
+	}
 	return c
-}
-
-// possible reports whether a program could do what p says.
-func (p *plan) possible() bool {
-	front := &p.Front
-	switch {
-	case p.Hop == proxy && front.Protocol == gRPC,
-		p.Request == conditional && (front.Protocol == gRPC || p.Back.Protocol == gRPC),
-		p.Timeout == clientTimeout && front.Protocol == gRPC,
-		p.Timeout == attemptTimeout && front.guarded(),
-		(p.Timeout == opTimeout || p.Timeout == callTimeout && front.guarded()) && len(front.Ops) == 0:
-		return false
-	}
-	return true
-}
-
-// beyondThePromise names what p would take on trust, or returns "". The judge
-// leaves out three more things, which it names itself.
-func (p *plan) beyondThePromise() string {
-	switch {
-	case p.Front.loopsUnseen(p.Request) || p.Back.loopsUnseen(p.Request):
-		return "an SDK's loop has no op around it"
-	case p.Request == keyless && (p.Front.declaresAnyWriteSafe() || p.Back.declaresAnyWriteSafe()),
-		p.Request == madeUpKey && p.Front.declaresAnyWriteSafe():
-		return "an idempotent op declares that a write is safe to repeat, and it is not"
-	}
-	return ""
-}
-
-func (c *caller) guarded() bool { return c.Loop > 0 && c.Protocol != gRPC }
-
-// loopsUnseen reports whether c has a loop that needs an op, and none. A guarded read needs none.
-func (c *caller) loopsUnseen(r request) bool {
-	return c.Loop > 0 && len(c.Ops) == 0 && (r != read || !c.guarded())
-}
-
-func (c *caller) has(kind opKind) bool {
-	return slices.ContainsFunc(c.Ops, func(o op) bool { return o.Kind == kind })
-}
-
-// declaresAnyWriteSafe reports whether c has an idempotent op with no at-most-once op inside it.
-func (c *caller) declaresAnyWriteSafe() bool {
-	for _, o := range slices.Backward(c.Ops) {
-		if o.Kind != keyedOp {
-			return o.Kind == idempotentOp
-		}
-	}
-	return false
-}
-
-// limit is the most requests that c may send to one address: the largest limit among its layers.
-func (c *caller) limit() int {
-	limit := c.Attempts
-	switch {
-	case c.guarded():
-		limit = c.Loop
-	case c.Loop > 0:
-		limit += c.Loop - 1 // each further try of the loop is one request
-	}
-	for _, o := range c.Ops {
-		limit = max(limit, o.Attempts)
-	}
-	return limit
 }

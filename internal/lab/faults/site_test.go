@@ -6,13 +6,8 @@ import (
 	"log"
 	"net"
 	"net/http"
-	"strconv"
-	"strings"
 
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/metadata"
-	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/wrapperspb"
 )
 
@@ -25,8 +20,9 @@ type site struct {
 }
 
 const (
+	loopback = "127.0.0.1"
+
 	unaryMethod, streamMethod = "/faults.Shop/Order", "/faults.Shop/Follow"
-	answeredMessage           = "from the server"
 
 	window = 1 << 20 // a fixed one spares gRPC its pings
 )
@@ -49,7 +45,7 @@ func newSite(web http.Handler, rpc rpcHandler, opts ...grpc.ServerOption) *site 
 }
 
 func listen(serve func(net.Listener) error) (address string) {
-	listener := must(new(net.ListenConfig).Listen(context.Background(), "tcp", "127.0.0.1:0"))
+	listener := must(new(net.ListenConfig).Listen(context.Background(), "tcp", loopback+":0"))
 	go func() { _ = serve(listener) }()
 	return listener.Addr().String()
 }
@@ -81,40 +77,4 @@ func (h rpcHandler) service() *grpc.ServiceDesc {
 		Methods:     []grpc.MethodDesc{{MethodName: "Order", Handler: unary}},
 		Streams:     []grpc.StreamDesc{{StreamName: "Follow", Handler: stream, ServerStreams: true}},
 	}
-}
-
-func messageOfRPC(ctx context.Context) message {
-	value := func(name string) string {
-		return strings.Join(metadata.ValueFromIncomingContext(ctx, strings.ToLower(name)), ",")
-	}
-	return message{visit: must(strconv.Atoi(value(visitHeader))), key: value(keyHeader)}
-}
-
-func messageOf(r *http.Request) message {
-	visit, _ := strconv.Atoi(r.Header.Get(visitHeader))
-	return message{visit: visit, key: r.Header.Get(keyHeader), condition: r.Header.Get("If-Match")}
-}
-
-var grpcCodes = map[int]codes.Code{
-	200: codes.OK, 400: codes.InvalidArgument, 401: codes.Unauthenticated, 404: codes.NotFound, 409: codes.Aborted,
-	429: codes.ResourceExhausted, 499: codes.Canceled, 500: codes.Internal, 503: codes.Unavailable, 504: codes.DeadlineExceeded,
-}
-
-// answerRPC returns the gRPC form of an HTTP status.
-func answerRPC(ctx context.Context, httpCode int, send func() error) error {
-	code, known := grpcCodes[httpCode]
-	switch {
-	case !known:
-		code = codes.Unavailable
-	case code == codes.ResourceExhausted:
-		_ = grpc.SetTrailer(ctx, metadata.Pairs("grpc-retry-pushback-ms", "0"))
-	case code == codes.OK && send != nil:
-		return send()
-	}
-	return status.Error(code, answeredMessage)
-}
-
-func answerHTTP(w http.ResponseWriter, code int) {
-	w.WriteHeader(code)
-	_, _ = io.WriteString(w, answeredMessage)
 }

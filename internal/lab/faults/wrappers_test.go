@@ -7,12 +7,22 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"io"
+	"math/rand/v2"
 	"net/http"
 	"net/http/httptrace"
+	"net/url"
 	"sync"
 )
 
 // This file has the middleware that people put under a Transport or a Guard.
+
+type wrapper string
+
+const bare, compress, sign, trace, refresh, rebuild wrapper = "bare", "compress", "sign", "trace", "refresh", "rebuild the URL"
+
+func drawWrapper(r *rand.Rand) wrapper {
+	return pick(r, bare, bare, bare, compress, sign, trace, refresh, rebuild)
+}
 
 type roundTripFunc func(*http.Request) (*http.Response, error)
 
@@ -22,8 +32,11 @@ func (w wrapper) around(next http.RoundTripper) http.RoundTripper {
 	switch w {
 	case compress:
 		return rewriting(next, func(r *http.Request, body []byte) (*http.Response, error) {
-			r.Header.Set("Content-Encoding", "gzip")
-			return next.RoundTrip(withBody(r, gzipped(body)))
+			if len(body) > 0 {
+				r.Header.Set("Content-Encoding", "gzip")
+				body = gzipped(body)
+			}
+			return next.RoundTrip(withBody(r, body))
 		})
 	case sign:
 		return rewriting(next, func(r *http.Request, body []byte) (*http.Response, error) {
@@ -40,6 +53,12 @@ func (w wrapper) around(next http.RoundTripper) http.RoundTripper {
 				return nil, fmt.Errorf("traced: %w", err)
 			}
 			return resp, nil
+		})
+	case rebuild: // as service discovery does
+		return roundTripFunc(func(r *http.Request) (*http.Response, error) {
+			r = r.Clone(r.Context())
+			r.URL = &url.URL{Scheme: r.URL.Scheme, Host: r.URL.Host, Path: r.URL.Path}
+			return next.RoundTrip(r)
 		})
 	default:
 		return next
@@ -79,9 +98,6 @@ func gzipped(body []byte) []byte {
 	return out.Bytes()
 }
 
-// refreshedHeader marks a request that a wrapper has sent again, after a 401.
-const refreshedHeader = "Refreshed"
-
 // refreshing answers a 401 by fetching a token, under the request's own context, and sending the request again.
 func refreshing(next http.RoundTripper, r *http.Request, body []byte) (*http.Response, error) {
 	again := r.Clone(r.Context())
@@ -95,7 +111,7 @@ func refreshing(next http.RoundTripper, r *http.Request, body []byte) (*http.Res
 		return nil, err
 	}
 	_ = token.Body.Close()
-	again.Header.Set(refreshedHeader, "true")
+	again.Header.Set(uncountedHeader, "true")
 	return next.RoundTrip(withBody(again, body))
 }
 
@@ -109,5 +125,22 @@ func repeatingUnseen(next http.RoundTripper) http.RoundTripper {
 			_ = resp.Body.Close()
 		}
 		return next.RoundTrip(withBody(r, body))
+	})
+}
+
+// meddlingWith is the wrapper of the mistake meddling.
+func meddlingWith(next http.RoundTripper) http.RoundTripper {
+	stamped := rewriting(next, func(r *http.Request, body []byte) (*http.Response, error) {
+		return next.RoundTrip(withBody(r, fmt.Append(body, rand.Int())))
+	})
+	return roundTripFunc(func(r *http.Request) (*http.Response, error) {
+		if resp, err := next.RoundTrip(must(http.NewRequestWithContext(r.Context(), http.MethodOptions, r.URL.String(), nil))); err == nil {
+			_ = resp.Body.Close()
+		}
+		resp, err := stamped.RoundTrip(r)
+		if err == nil {
+			_, _ = resp.Body.Read(make([]byte, 1))
+		}
+		return resp, err
 	})
 }
