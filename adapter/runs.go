@@ -16,6 +16,7 @@ import (
 // A run is the sends of one request that follow one another, within one attempt of an op.
 type run struct {
 	sends      int
+	latest     int    // those of them that the latest request made
 	call       string // Request.Call
 	last       error  // nil if the last send succeeded
 	at         time.Time
@@ -165,16 +166,18 @@ func (r run) refusal(reason error, why string) *Ending {
 // reopenRun takes c's sends back out of their run, so that they can be added again as a
 // failure. That can happen twice: a redirect's body is cut off, and then its target fails.
 func (c *call) reopenRun() {
-	c.before.sends = max(c.latestRun().sends-c.sends, 0)
+	r := c.latestRun()
+	c.before.sends = r.sends - r.latest
+	c.before.resent = r.resent || c.sends > max(r.latest, 1) // a success does not report its re-sends
 }
 
 // extendRun adds c's sends to its run. E is its failure, or nil.
 func (c *call) extendRun(e *retry.Error) {
-	r := run{sends: c.before.sends + c.sends, call: c.Call, at: c.now()}
+	r := run{sends: c.before.sends + c.sends, latest: c.sends, call: c.Call, at: c.now(), resent: c.before.resent}
 	switch {
 	case e != nil:
 		r.last, r.mayHaveRun = e, c.before.mayHaveRun || e.Effect != retry.EffectNone
-		if r.resent = c.before.resent; c.last != nil {
+		if c.last != nil {
 			r.told, r.resent = c.last.Signals, r.resent || c.last.Resends > 0
 		}
 	case c.before.sends > 0 && c.limits.Attempt != nil:

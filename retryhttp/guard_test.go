@@ -230,6 +230,20 @@ func TestGuardRefusesToRepeatASuccessThatTheSDKDisowns(t *testing.T) {
 	assert.Len(t, o.received(), 2)
 }
 
+func TestGuardCountsAResendThatSucceededAndThenFailed(t *testing.T) {
+	o := protocol(1).serve(t, reply(429), drop, redirectTo(301, "/page"), reply(503))
+
+	err := retry.Policy{MaxAttempts: 5, Backoff: retry.Constant(0)}.Do(t.Context(), retry.Idempotent(func(ctx context.Context) (err error) {
+		for range 2 {
+			err = call(o.guarded(retryhttp.Guard{}), request(ctx, "GET", o.URL, ""))
+		}
+		return err
+	}))
+
+	assert.ErrorIs(t, err, retry.ErrExhausted)
+	assert.Len(t, o.received(), 1+5, "the redirect, and the failures")
+}
+
 func TestGuardCountsAnSDKsRetryOfAConflict(t *testing.T) {
 	o := protocol(1).serve(t, reply(409), reply(429))
 
