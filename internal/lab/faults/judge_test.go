@@ -75,7 +75,8 @@ func (t *trial) deniesEffect() bool {
 // hopMayKeepQuiet reports whether the effect is that of a hop's idempotent write. A hop
 // owns up to one only if the target has changed between two of its own attempts.
 func (t *trial) hopMayKeepQuiet() bool {
-	ownDoing := t.Proxies == 1 && t.arrivals[0] == 1 && httpStatus(t.err) == http.StatusNotFound
+	oneVisit := t.Proxies == 1 && len(t.arrivals) == 2 // the application's, and the proxy's
+	ownDoing := oneVisit && httpStatus(t.err) == http.StatusNotFound
 	return t.Hop != direct && (t.Front.Request == put || t.Front.Request == remove && !ownDoing)
 }
 

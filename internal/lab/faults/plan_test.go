@@ -210,5 +210,8 @@ func drawCaller(r *rand.Rand, what request) caller {
 	case c.unguarded():
 		c.AddKey, c.Wrapper, c.Body = false, bare, replayable
 	}
+	if c.Adapter == noAdapter && c.Decides && len(c.Ops) == 1 {
+		c.Budget = 0 // nothing of ours would spend it
+	}
 	return c
 }
