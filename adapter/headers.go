@@ -19,10 +19,13 @@ const (
 // status. Any 4xx is a refusal, and so are 307 and 308, which ask for the request again.
 func (in Incoming) SetHeaders(h http.Header, status int) {
 	refusal := status/100 == 4 || status == http.StatusTemporaryRedirect || status == http.StatusPermanentRedirect
-	if !refusal && status < http.StatusInternalServerError {
+	if status < http.StatusMovedPermanently || status == http.StatusNotModified {
 		return
 	}
 	s := in.Signals(refusal)
+	if !refusal && status < http.StatusInternalServerError { // a success, but the page that it leads to may fail
+		s = Signals{Final: s.Final}
+	}
 	if s.Exhausted && in.invitesRetry(h, status) {
 		h.Set(exhaustedHeader, "true")
 	}

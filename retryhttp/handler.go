@@ -25,6 +25,7 @@ import (
 //     The caller then does not take the status as proof that nothing happened.
 //   - "Outcome-Uncertain: final", after what would stop every op around the handler, such
 //     as an at-most-once op that may have run. No caller repeats then, even with a key.
+//     A 301, 302 or 303 carries it too, in case the page that it leads to fails.
 //
 // Declare a POST that changes nothing, such as a token check, with Transport.Idempotent
 // or retry.Get, or make it under retry.NewWorkflow. Otherwise it counts as a write.

@@ -47,6 +47,24 @@ func TestEveryRefusalAfterAWriteIsUncertain(t *testing.T) {
 	}
 }
 
+func TestAPageThatFailsDoesNotRepeatWhatARedirectCallsFinal(t *testing.T) {
+	bank, pages := protocol(1).serve(t), plainOrigin(t)
+	shop := service(t, func(r *http.Request) {
+		assert.NoError(t, instant.Do(r.Context(), retry.AtMostOnce(sdk(bank.client(retryhttp.Transport{}), 1, "POST", bank.URL))))
+	}, redirectTo(303, pages.URL))
+	client := shop.client(retryhttp.Transport{Policy: retry.Policy{MaxAttempts: 1}})
+	for _, method := range []string{"POST", "GET"} {
+		send := sdk(client, 1, method, shop.URL, keyHeader, "k")
+		bank.play(reply(200))
+		pages.play(reply(503))
+		assert.ErrorIs(t, instant.Do(t.Context(), keyed("k", send)), retry.ErrUncertain, method)
+		assert.Len(t, bank.received(), 1, method)
+
+		pages.play(reply(200))
+		assert.NoError(t, instant.Do(t.Context(), keyed("k", send)), method)
+	}
+}
+
 func TestARefusalAfterATokenCheckStaysOne(t *testing.T) {
 	tokens := protocol(1).serve(t, reply(200))
 	check := sdk(tokens.client(retryhttp.Transport{}), 1, "POST", tokens.URL)
