@@ -76,9 +76,9 @@ func (c *call) giveUp(e *Error, t *try) error {
 // evidenceOf returns what the enclosing call learns from this one's failure.
 func (c *call) evidenceOf(e *Error, t *try) nest.Evidence {
 	up := nest.Evidence{Last: e, Cost: e.count}
-	switch own := c.node.OwnWrite(); {
-	case e.Effect == EffectNone:
-	case e.Effect == EffectApplied:
+	switch own := c.node.OwnWrite(); e.Effect {
+	case EffectNone:
+	case EffectApplied:
 		up.Writes.Done = own
 	default:
 		up.Writes.Uncertain = own

@@ -15,8 +15,10 @@ func (s *sender) endBeforeClient() {
 		return
 	}
 	if deadline, ok := s.req.Context().Deadline(); ok {
-		ctx, cancel := context.WithDeadline(s.req.Context(), deadline.Add(-min(time.Until(deadline)/10, maxHeadStart)))
-		_ = cancel // the response's body needs ctx, and the parent ends with the client's call or at its own deadline
+		headStart := min(time.Until(deadline)/10, maxHeadStart)
+		// The response's body needs ctx. Its parent ends with the client's call, or at its own deadline.
+		ctx, cancel := context.WithDeadline(s.req.Context(), deadline.Add(-headStart)) //nolint:gosec // see above
+		_ = cancel
 		s.req = s.req.WithContext(ctx)
 	}
 }

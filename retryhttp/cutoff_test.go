@@ -122,6 +122,9 @@ func TestADoubtThatTheClientsTimeoutHasFlattenedStillStopsAnOp(t *testing.T) {
 		}))
 		assert.ErrorIs(t, err, retry.ErrExhausted, "an op that saw the write repeats it under its key")
 		assert.Equal(t, 1+3, sends)
+
+		assert.True(t, retryhttp.Uncertain(call(client, request(t.Context(), "POST", "http://shop.test", "x"))))
+		assert.False(t, retryhttp.Uncertain(call(client, request(t.Context(), "GET", "http://shop.test", ""))))
 	})
 }
 

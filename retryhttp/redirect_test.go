@@ -8,7 +8,6 @@ import (
 	"net/http/httptest"
 	"slices"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -109,15 +108,6 @@ func TestTheAWSSDKMayFollowARedirectOfAWrite(t *testing.T) {
 	o := protocol(1).serve(t, redirectTo(307, "/region"), reply(200))
 	send := sdk(o.guarded(retryhttp.Guard{}), 1, "POST", o.URL, "Amz-Sdk-Invocation-Id", "1")
 	assert.NoError(t, instant.Do(t.Context(), retry.AtMostOnce(send)))
-}
-
-func TestUncertainSeesThroughTheClientsTimeout(t *testing.T) {
-	o := protocol(1).serve(t, stall)
-	client := o.client(retryhttp.Transport{})
-	client.Timeout = 20 * time.Millisecond
-
-	assert.True(t, retryhttp.Uncertain(call(client, request(t.Context(), "POST", o.URL, "x"))))
-	assert.False(t, retryhttp.Uncertain(call(client, request(t.Context(), "GET", o.URL, ""))))
 }
 
 func TestUncertainIsFalseWhereNothingWasSent(t *testing.T) {

@@ -61,10 +61,8 @@ func (in *Inbox) transact(ctx context.Context, c *claim, work func(context.Conte
 func watchWrites(ctx context.Context, strayed *bool, work func(context.Context) error) (err error) {
 	ctx, incoming := adapter.Serve(ctx)
 	defer incoming.End()
-	// An enclosing request or op shares its evidence. Its earlier writes are not this key's.
-	earlier := incoming.Signals(true).Uncertain
 	defer func() {
-		*strayed = !errors.Is(err, errNothingHappened) && (!earlier && incoming.Signals(true).Uncertain || errors.Is(err, retry.ErrUncertain))
+		*strayed = !errors.Is(err, errNothingHappened) && (incoming.Wrote() || errors.Is(err, retry.ErrUncertain))
 	}()
 	return work(ctx)
 }

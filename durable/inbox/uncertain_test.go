@@ -152,6 +152,11 @@ func TestAWriteOutsideATransactionOutlivesItsRollback(t *testing.T) {
 				_, _, _ = inbox.Do(ctx, r.Inbox, callOf(key), func(ctx context.Context, _ any) (int, error) { return 0, charge(ctx) })
 				assert.Equal(t, inbox.Uncertain, r.record(key).State, "an earlier write of the enclosing op does not hide this one")
 			}
+			paid, _ := newBank(t, http.StatusCreated)
+			_, _, _ = inbox.Do(ctx, r.Inbox, callOf("paid"), func(ctx context.Context, _ any) (int, error) { return 0, errors.Join(paid(ctx), outOfStock) })
+			assert.Equal(t, inbox.Uncertain, r.record("paid").State, "nor one that succeeds")
+			_, _, err := inbox.Do(ctx, r.Inbox, callOf("clean"), func(context.Context, any) (int, error) { return 0, outOfStock })
+			assert.NotErrorIs(t, err, retry.ErrUncertain, "nor is it taken for this key's")
 			return nil
 		}))
 	})
