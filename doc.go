@@ -58,12 +58,14 @@
 // was a write's: the op may have ignored a read's 429, and gone on to write.
 //
 // A nested [Idempotent] op counts as a read. A keyless write inside one may be repeated,
-// but is still an effect for a keyed op further out. An idempotent op repeats a keyed
-// write however long it runs, so set [Op.KeyRetention] on a keyed op around the write.
+// but is still an effect for a keyed op further out. A keyed write that is in doubt may
+// go again only under the same key, and within its [Op.KeyRetention].
 //
 // A loop inside a keyed or at-most-once op cannot repeat an uncertain keyless write
-// either. An op remembers 1,024 of those, and past that refuses every keyless write. It
-// remembers 65,536 keys, and past that no longer notices one reused for another request.
+// either. An op that has more writes in doubt than it can remember refuses their like.
+//
+// An error that matches [ErrUncertain] stops the same ops as the context would have,
+// so an op that does not pass its context on still does not repeat the write.
 //
 // # More ways to call
 //

@@ -25,7 +25,7 @@ type claim struct {
 }
 
 // withinLimits begins the name of each run whose payload was checked against the
-// limits on JSON. The first release checked none.
+// limits on JSON. A run of schema version 1 had no such check.
 const withinLimits = "checked-"
 
 func newClaim(id identity, action string, payload []byte, fingerprint func(jsonDigest) []byte) *claim {

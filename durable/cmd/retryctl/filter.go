@@ -91,7 +91,7 @@ func (f *filterFlags) filter() (outbox.Filter, error) {
 	return filter, err
 }
 
-// toShow is filter for a command that changes nothing. As in the first release, the last --action counts.
+// toShow is filter for a command that changes nothing. The last --action counts.
 func (f *filterFlags) toShow(s *session) (outbox.Filter, error) {
 	filter, err := f.filter()
 	if slices.ContainsFunc(f.Action, func(name string) bool { return name != filter.Action }) {
