@@ -22,6 +22,11 @@ func (s *sender) mustNotFollow(resp *http.Response) bool {
 	return signals.Final || signals.Uncertain && s.request.Kind == adapter.Keyless
 }
 
+// onlyPassedOn reports whether s.resp asks for a write to be sent elsewhere, and nothing has come of it so far.
+func (s *sender) onlyPassedOn() bool {
+	return resendsRequest(s.resp) && movedWrite(s.resp) && !s.mayHaveRun && !signalsOf(s.resp).Uncertain && !s.answersLaterSend()
+}
+
 // explainAnswer fills in f for s.resp, which is a failure. Verdict is ClassifyResponse's.
 func (s *sender) explainAnswer(f *adapter.SendError, verdict retry.Verdict, now time.Time) {
 	resp := s.resp

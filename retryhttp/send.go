@@ -78,7 +78,9 @@ func (s *sender) attempt(ctx context.Context) error {
 	resends := w.resent()
 	s.attempts += 1 + resends
 	if err == nil && resp.StatusCode < http.StatusBadRequest && verdict.Class == retry.ClassUnknown && !s.mustNotFollow(resp) {
-		s.resp = resp
+		if s.resp = resp; s.onlyPassedOn() {
+			adapter.PassedOn(ctx)
+		}
 		return nil
 	}
 

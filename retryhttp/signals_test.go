@@ -176,3 +176,33 @@ func TestProxiesDoNotMultiplyAnyStatusThatIsRetried(t *testing.T) {
 		assert.Len(t, bottom.received(), 3, i)
 	}
 }
+
+func TestAWriteThatWasOnlyPassedOnIsNoEffectOfAServer(t *testing.T) {
+	o := protocol(1).serve(t)
+	gateway := protocol(1).listen(t, retryhttp.Handler(proxyTo(t, o, retry.Policy{})))
+	client := gateway.client(retryhttp.Transport{})
+	for _, code := range []int{307, 308} {
+		o.play(redirectTo(code, "/orders/"), reply(200))
+		assert.NoError(t, call(client, request(t.Context(), "POST", gateway.URL+"/orders", "x")), code)
+		assert.Len(t, o.received(), 2, code)
+	}
+
+	shop := service(t, func(r *http.Request) {
+		_ = call(o.client(retryhttp.Transport{}), request(r.Context(), "POST", o.URL, "x", keyHeader, "k"))
+	}, reply(422))
+	moved := redirectTo(307, "/orders/")
+	for name, c := range map[string]struct {
+		steps     []http.HandlerFunc
+		uncertain bool
+	}{
+		"and refused":          {[]http.HandlerFunc{moved, reply(422)}, false},
+		"and carried out":      {[]http.HandlerFunc{moved, reply(200)}, true},
+		"and lost":             {[]http.HandlerFunc{moved, drop}, true},
+		"after a lost reply":   {[]http.HandlerFunc{drop, moved, reply(422)}, true},
+		"by a server in doubt": {[]http.HandlerFunc{reply(307, "Location", "/orders/", "Outcome-Uncertain", "true"), reply(422)}, true},
+		"to nowhere":           {[]http.HandlerFunc{reply(308)}, true},
+	} {
+		o.play(c.steps...)
+		assertUncertain(t, c.uncertain, call(shop.client(retryhttp.Transport{}), request(t.Context(), "POST", shop.URL, "x")), name)
+	}
+}
