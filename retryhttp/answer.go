@@ -14,8 +14,9 @@ import (
 var errNotFollowed = errors.New("not followed, since the server may have carried out the request already")
 
 // mustNotFollow reports whether resp asks for the request again, when that could repeat its effect.
+// To a read, a 307 is no different from a 302.
 func (s *sender) mustNotFollow(resp *http.Response) bool {
-	if !resendsRequest(resp) {
+	if !resendsRequest(resp) || s.request.Kind == adapter.Read {
 		return false
 	}
 	signals := adapter.SignalsIn(resp.Header)

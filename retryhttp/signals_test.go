@@ -85,7 +85,7 @@ func TestWhichRequestFollowsAnUncertainRedirect(t *testing.T) {
 		followed           bool
 	}{
 		{"POST", "", "true", false}, {"POST", "k", "true", true}, {"PUT", "", "true", true}, {"GET", "", "true", true},
-		{"POST", "k", "final", false}, {"PUT", "", "Final", false},
+		{"POST", "k", "final", false}, {"PUT", "", "Final", false}, {"GET", "", "final", true},
 	} {
 		o := protocol(1).serve(t, reply(307, "Location", "/elsewhere", "Outcome-Uncertain", c.doubt), reply(200))
 		err := call(o.client(retryhttp.Transport{}), request(t.Context(), c.method, o.URL, "x", keyHeader, c.key))
