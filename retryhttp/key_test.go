@@ -230,3 +230,29 @@ func TestUploadThatResumesMayBeShorter(t *testing.T) {
 		return call(o.guarded(retryhttp.Guard{}), req)
 	})))
 }
+
+func TestKeyedWriteInAnOpSendsABodyThatWasSetAfterGetBody(t *testing.T) {
+	o := protocol(1).serve(t)
+	send := func(ctx context.Context, body io.Reader, length int64) error {
+		req := request(ctx, "POST", o.URL, "plain", keyHeader, "k")
+		req.Body, req.ContentLength = io.NopCloser(body), length // as compressing middleware does
+		return call(o.client(retryhttp.Transport{}), req)
+	}
+	for _, length := range []int64{-1, 5} {
+		for _, answer := range []int{200, 503} {
+			o.play(reply(answer))
+			err := instant.Do(t.Context(), retry.Idempotent(func(ctx context.Context) error {
+				return send(ctx, iotest.OneByteReader(strings.NewReader("coded")), length)
+			}))
+			assert.Equal(t, answer == 200, err == nil, err)
+			require.Len(t, o.received(), 1, "a repeat would have other bytes")
+			assert.Equal(t, "coded", o.received()[0].body)
+		}
+	}
+
+	o.play(reply(200))
+	assert.ErrorIs(t, instant.Do(t.Context(), keyed("k", func(ctx context.Context) error {
+		require.NoError(t, send(ctx, strings.NewReader("first"), 5))
+		return send(ctx, strings.NewReader("other"), 5)
+	})), retry.ErrKeyConflict)
+}

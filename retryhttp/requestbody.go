@@ -126,16 +126,18 @@ func (b *requestBody) hash(w io.Writer, req *http.Request, maxBuffer int64) erro
 		_, err := fmt.Fprint(w, req.ContentLength)
 		return err
 	}
-	b.peeked = true
 	body, err := b.get()
 	if err != nil {
 		return err
 	}
-	if !b.buffered { // what is sent must be what the key was bound to
-		b.sent = &sentBytes{length: req.ContentLength}
-		if body, err = b.sent.check(body); err != nil {
-			return err
-		}
+	// A view uses nothing up, so the first attempt can send Body, which may have been set after GetBody.
+	if view := inMemory(body); view != nil {
+		_, err = io.Copy(w, cmp.Or(inMemory(b.unsent), view))
+		return err
+	}
+	b.peeked, b.sent = true, &sentBytes{length: req.ContentLength} // what is sent must be what the key was bound to
+	if body, err = b.sent.check(body); err != nil {
+		return err
 	}
 	stop := context.AfterFunc(req.Context(), func() { _ = body.Close() }) // a file can take long
 	_, err = io.Copy(w, body)
