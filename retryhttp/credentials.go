@@ -17,7 +17,8 @@ import (
 // A trail is what the later hops of a redirect must know of the first.
 type trail struct {
 	origin *url.URL    // as the client named it, whatever Prepare or Base made of that
-	header http.Header // as it was given to Base
+	header http.Header // as the client gave it
+	signed http.Header // and as it was given to Base; may be nil
 	body   *sentBytes  // may be nil
 }
 
@@ -33,7 +34,7 @@ func (s *sender) leaveTrail(out *http.Request, resp *http.Response) {
 	}
 	t := s.trailOf(s.req)
 	if t == nil {
-		t = &trail{origin: s.req.URL, header: out.Header, body: s.body.sent}
+		t = &trail{origin: s.req.URL, header: s.req.Header, signed: out.Header, body: s.body.sent}
 	}
 	resp.Request = resp.Request.WithContext(context.WithValue(resp.Request.Context(), trailKey{s.self}, t))
 }
@@ -78,7 +79,7 @@ func (t *trail) dropCredentials(out *http.Request, keyHeader string) {
 	subdomain := strings.HasSuffix(strings.ToLower(out.URL.Hostname()), "."+strings.ToLower(t.origin.Hostname()))
 	maps.DeleteFunc(out.Header, func(name string, values []string) bool {
 		switch {
-		case !slices.Equal(values, t.header[name]), strings.EqualFold(name, keyHeader):
+		case !slices.Equal(values, t.header[name]) && !slices.Equal(values, t.signed[name]), strings.EqualFold(name, keyHeader):
 			return false
 		case strings.EqualFold(name, "Cookie"): // which hosts share one is for the client and its jar to say
 			return t.origin.Scheme == "https" && out.URL.Scheme != "https"

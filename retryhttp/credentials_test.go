@@ -135,3 +135,17 @@ func TestRequestOfTheAWSSDKNeverTurnsIntoAGet(t *testing.T) {
 		assert.Len(t, o.received(), 1)
 	}
 }
+
+func TestCredentialThatPrepareRewritesStaysWithItsOrigin(t *testing.T) {
+	other := plainOrigin(t, reply(200))
+	o := plainOrigin(t, redirectTo(302, other.URL))
+	client := &http.Client{Transport: &retryhttp.Transport{Prepare: func(r *http.Request) error {
+		r.Header.Set("X-Api-Key", "v1 "+r.Header.Get("X-Api-Key"))
+		return nil
+	}}}
+
+	require.NoError(t, call(client, request(t.Context(), "GET", o.URL, "", "X-Api-Key", "secret")))
+
+	assert.Equal(t, "v1 secret", o.received()[0].header.Get("X-Api-Key"))
+	assert.Empty(t, other.received()[0].header.Get("X-Api-Key"))
+}
