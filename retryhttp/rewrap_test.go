@@ -2,11 +2,13 @@ package retryhttp_test
 
 import (
 	"bytes"
+	"context"
 	"io"
 	"net/http"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"github.com/retry/retry"
 	"github.com/retry/retry/retryhttp"
@@ -49,4 +51,27 @@ func TestAWrappedBodyIsNotSentAgainOnAReusedConnection(t *testing.T) {
 	assert.ErrorIs(t, err, retry.ErrUncertain)
 	o.Close() // waits for any request that is still on its way
 	assert.Len(t, o.received(), 1)
+}
+
+func TestContextOfAReadOutlivesItsBodyUnderABaseThatAddsToIt(t *testing.T) {
+	type spanKey struct{}
+	o := protocol(1).serve(t, raw(200, alphabet))
+	inner := o.client(retryhttp.Transport{ClassifyResponse: func(*http.Response) retry.Verdict { return retry.Verdict{Class: retry.ClassPermanent} }})
+	for base, fails := range map[*http.Client]bool{o.Client(): false, inner: true} {
+		client := &http.Client{Transport: &retryhttp.Transport{Base: roundTripFunc(func(r *http.Request) (*http.Response, error) {
+			return base.Transport.RoundTrip(r.WithContext(context.WithValue(r.Context(), spanKey{}, "span")))
+		})}}
+		ctx, cancel := context.WithCancel(t.Context())
+		resp, err := client.Do(request(ctx, "GET", o.URL, ""))
+		require.NoError(t, err)
+		require.NoError(t, resp.Body.Close())
+		assert.Equal(t, fails, retryhttp.Check(resp) != nil)
+
+		later := resp.Request.Context()
+		assert.Equal(t, "span", later.Value(spanKey{}))
+		assert.NoError(t, context.Cause(later))
+		assert.NoError(t, call(o.client(retryhttp.Transport{}), request(later, "GET", o.URL, "")))
+		cancel()
+		assert.ErrorIs(t, later.Err(), context.Canceled)
+	}
 }

@@ -152,8 +152,8 @@ func (s *sender) endWith(ctx context.Context, resp *http.Response, end context.C
 		return
 	}
 	plain := s.wire.read && !s.request.Streaming && !hasBody(s.req)
-	if plain && resp.Request.Context() == s.wire { // the caller has set nothing that would end it
-		resp.Request = resp.Request.WithContext(ctx)
+	if plain { // the caller has set nothing that would end it
+		s.wire.handBack(ctx, resp)
 	}
 	if plain && resp.Body == http.NoBody {
 		end(nil)

@@ -85,6 +85,35 @@ func (w *wire) Value(key any) any {
 	return w.Context.Value(key)
 }
 
+// handBack lets the context of resp's Request outlive w. It ends with ctx, which is w's parent.
+func (w *wire) handBack(ctx context.Context, resp *http.Response) {
+	switch sent := resp.Request.Context(); {
+	case sent == w:
+		resp.Request = resp.Request.WithContext(ctx)
+	case sent.Value(wireKey{}) == w:
+		inner := resultOf(resp)
+		if resp.Request = resp.Request.WithContext(afterWire{ctx, sent}); inner.of != nil {
+			attach(resp, inner)
+		}
+	}
+}
+
+// afterWire is the parent of a wire, with the values that Base has added to that wire.
+type afterWire struct {
+	context.Context                 //nolint:containedctx // it is a derived context
+	sent            context.Context //nolint:containedctx // likewise
+}
+
+// Value implements context.Context.
+func (c afterWire) Value(key any) any {
+	switch v := c.sent.Value(key).(type) {
+	case context.Context, *httptrace.ClientTrace: // these belong to the send
+		return c.Context.Value(key)
+	default:
+		return v
+	}
+}
+
 // seal takes away the GetBody that net/http needs to re-send a write's body. That keeps the
 // real error, which a veto loses. A wrapper in Base may set another, so gotConn still watches.
 func (w *wire) seal(out *http.Request) {
