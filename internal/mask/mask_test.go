@@ -117,6 +117,7 @@ func TestTimeIsLinear(t *testing.T) {
 	for _, piece := range []string{
 		"a", "a:", "a://", `"a://b `, `Get "`, `Get \"`, "Get '", `port "`, "token: ", "token=", "token=,", "token=)", "token:[", "token=a,b=",
 		"?a=", "?a=&", "Bearer ", "SG.", "sk-a.", "-----BEGIN ", `\`, " ", "Cookie:", ";pwd=", "a:@", "token:.", "token: a/",
+		`\'a://b `, `\\"a://b `,
 	} {
 		start := time.Now()
 		mask.Text(strings.Repeat(piece, 1<<20/len(piece)))

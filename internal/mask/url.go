@@ -2,6 +2,9 @@ package mask
 
 import "strings"
 
+// longestPassword is how far a rule looks ahead for the "@" that ends a password.
+const longestPassword = 256
+
 // absoluteURL cuts a URL of any scheme, whose slashes JSON may have escaped.
 func absoluteURL(w word) (with, rest string, ok bool) {
 	slashes := schemeEnd(w.after)
@@ -14,8 +17,9 @@ func absoluteURL(w word) (with, rest string, ok bool) {
 		address = rest[:len(address)+1] // the bracket of an IPv6 address is no punctuation
 	}
 	if mark := openedBy(w.before); mark != "" {
-		if quoted := rest[:closing(rest, mark)]; strings.Contains(quoted, "@") || strings.ContainsAny(address, "/?") {
-			address = quoted // its password or path may hold a space
+		ahead := rest[:min(len(rest), len(address)+longestPassword)]
+		if strings.ContainsAny(address, "/?") || strings.Contains(ahead[:closing(ahead, mark)], "@") {
+			address = rest[:closing(rest, mark)] // its password or path may hold a space
 		}
 	}
 	return w.text + slashes + host(address), rest[len(address):], true
@@ -113,11 +117,10 @@ func quotation(text string) (mark, quoted, rest string) {
 
 // dsn hides the password of an address with no scheme, such as ann:pw@tcp(db:3306)/shop.
 func dsn(w word) (with, rest string, ok bool) {
-	const longest = 256
 	if !strings.HasPrefix(w.after, ":") {
 		return "", "", false
 	}
-	ahead := w.after[:min(len(w.after), longest)]
+	ahead := w.after[:min(len(w.after), longestPassword)]
 	ahead = ahead[:span(ahead, isBareByte)]
 	at := strings.LastIndexByte(ahead, '@')
 	if at <= 1 || strings.Contains(ahead[:at], "://") {
