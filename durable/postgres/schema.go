@@ -54,7 +54,7 @@ func leadsWith(path, user, schema string) bool {
 		switch {
 		case name == schema, !quoted && strings.EqualFold(name, schema), name == "$user" && user == schema:
 			return true
-		case name != "$user" && !strings.HasPrefix(name, "pg_"):
+		case name != "$user" && name != `\$user` && !strings.HasPrefix(name, "pg_"): // Supabase's default has the backslash
 			return false
 		}
 	}

@@ -48,7 +48,7 @@ func TestOpenTakesNoTablesFromFurtherDownTheSearchPath(t *testing.T) {
 			assert.ErrorContains(t, err, "OpenSchema", path)
 		}
 	}
-	for _, path := range []string{shared + "," + billing, `"$user",` + strings.ToUpper(shared), `pg_catalog,"` + shared + `",pg_temp`} {
+	for _, path := range []string{shared + "," + billing, `"$user",` + strings.ToUpper(shared), `"\$user",` + shared, `pg_catalog,"` + shared + `",pg_temp`} {
 		_, err := postgres.OpenExisting(t.Context(), connect(path))
 		assert.NoError(t, err, path)
 	}
