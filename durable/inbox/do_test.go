@@ -3,6 +3,7 @@ package inbox_test
 import (
 	"context"
 	"database/sql"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"runtime"
@@ -76,6 +77,38 @@ func TestDoGivesThePoolsKindOfTransaction(t *testing.T) {
 		assert.ErrorContains(t, wrong, "*sql.Tx")
 		assert.Equal(t, 1, r.count("effects"))
 		assert.Equal(t, 1, r.count("retry_inbox"))
+	})
+}
+
+// invoice writes a total that it has no field for.
+type invoice struct {
+	Lines    []int
+	Discount int `json:"-"`
+}
+
+func (i invoice) MarshalJSON() ([]byte, error) {
+	total := -i.Discount
+	for _, line := range i.Lines {
+		total += line
+	}
+	return json.Marshal(map[string]any{"Lines": i.Lines, "Total": total})
+}
+
+func TestAResultMayWriteAFieldThatItWorksOutAgain(t *testing.T) {
+	storetest.Both(t, func(t *testing.T, b storetest.Backend) {
+		r := newRig(t, b, inbox.Config{})
+		do := func(key retry.Key, result invoice) (invoice, bool, error) {
+			return inbox.Do(t.Context(), r.Inbox, callOf(key), func(context.Context, any) (invoice, error) { return result, nil })
+		}
+		first := invoice{Lines: []int{20, 22}}
+		for _, repeat := range []bool{false, true} {
+			got, replayed, err := do("k", first)
+			require.NoError(t, err)
+			assert.Equal(t, []any{first, repeat}, []any{got, replayed})
+		}
+
+		_, _, err := do("discounted", invoice{Lines: []int{42}, Discount: 2})
+		assert.ErrorIs(t, err, retry.ErrInvalid, "a repeat would get another total")
 	})
 }
 

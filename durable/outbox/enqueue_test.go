@@ -168,7 +168,7 @@ func TestThePayloadIsFrozen(t *testing.T) {
 // oneWay encodes, but does not decode.
 type oneWay struct{}
 
-func (oneWay) MarshalJSON() ([]byte, error) { return []byte(`{"computed":1}`), nil }
+func (oneWay) MarshalJSON() ([]byte, error) { return []byte(`"computed"`), nil }
 
 func TestBadInputLeavesTheTransactionUsable(t *testing.T) {
 	cycle := map[string]any{}

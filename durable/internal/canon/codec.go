@@ -36,9 +36,32 @@ func Encode[T any](value T) ([]byte, error) {
 }
 
 // Decode reads what [Encode] or encoding/json wrote into a pointer. A field that
-// the type lacks is an error. A number in an interface is a float64 where that is
-// exact, and otherwise a [json.Number].
+// the type lacks is an error, unless the value's own methods write it again, as they
+// may a total. A number in an interface is a float64 where that is exact, and
+// otherwise a [json.Number].
 func Decode(text []byte, into any) error {
+	err := unmarshal(text, into, true)
+	if err == nil {
+		return nil
+	}
+	reflect.ValueOf(into).Elem().SetZero()
+	if unmarshal(text, into, false) == nil {
+		if again, failed := marshal(into); failed == nil && sameJSON(text, again) {
+			return nil
+		}
+	}
+	return err
+}
+
+func sameJSON(a, b []byte) bool {
+	if bytes.Equal(a, b) {
+		return true
+	}
+	digest, err := Digest(a)
+	return err == nil && Matches(digest, b)
+}
+
+func unmarshal(text []byte, into any, refuseUnknown bool) error {
 	raw := jsonv2.UnmarshalFromFunc(func(decoder *jsontext.Decoder, raw *json.RawMessage) error {
 		value, err := decoder.ReadValue()
 		if err != nil {
@@ -51,7 +74,7 @@ func Decode(text []byte, into any) error {
 		*raw = bytes.Clone(text[start:end])
 		return nil
 	})
-	return jsonv2.Unmarshal(text, into, options, jsonv2.WithUnmarshalers(jsonv2.JoinUnmarshalers(raw, readNumbers)))
+	return jsonv2.Unmarshal(text, into, options, jsonv2.RejectUnknownMembers(refuseUnknown), jsonv2.WithUnmarshalers(jsonv2.JoinUnmarshalers(raw, readNumbers)))
 }
 
 const space = " \t\r\n"
@@ -61,7 +84,6 @@ var (
 		jsonv1.DefaultOptionsV1(),
 		jsontext.EscapeForHTML(false), jsontext.EscapeForJS(false),
 		jsontext.AllowInvalidUTF8(false), // replacing it would merge different values
-		jsonv2.RejectUnknownMembers(true),
 	)
 
 	writeNumber = jsonv2.MarshalToFunc(func(encoder *jsontext.Encoder, n json.Number) error {

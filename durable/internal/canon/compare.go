@@ -224,11 +224,7 @@ func encodedAlike(had, got reflect.Value) bool {
 		return false
 	}
 	second, err := marshal(pointerTo(got).Interface())
-	if err != nil || bytes.Equal(first, second) {
-		return err == nil
-	}
-	digest, err := Digest(first)
-	return err == nil && Matches(digest, second)
+	return err == nil && sameJSON(first, second)
 }
 
 func pointerTo(v reflect.Value) reflect.Value {
