@@ -94,7 +94,8 @@ type Request struct {
 	// repeated. It is called before each thing inside a send that would forbid that: a
 	// retry.Commit, or a write that Kind and Key do not cover. If it returns an error,
 	// the Commit fails or the write is refused. It may be called from several goroutines.
-	BeforeUnsafe func() error
+	// After a Commit, not even a lookup that finds nothing permits a repeat.
+	BeforeUnsafe func(commit bool) error
 }
 
 func (r *Request) writer() nest.Writer { return nest.Writer{Kind: r.Kind.inTree(), Key: string(r.Key)} }

@@ -52,7 +52,7 @@ func TestAQueueHearsOfWhatForbidsARepeatBeforeItHappens(t *testing.T) {
 		for _, kind := range every {
 			for _, stored := range []error{nil, errors.New("the database is down")} {
 				var story []string
-				r := adapter.Request{Kind: kind, Key: "k", BeforeUnsafe: func() error {
+				r := adapter.Request{Kind: kind, Key: "k", BeforeUnsafe: func(bool) error {
 					story = append(story, "told")
 					return stored
 				}}

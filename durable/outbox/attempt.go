@@ -63,14 +63,7 @@ func (o *Outbox) sendRequest(store context.Context, j *job) adapter.Request {
 	if request.Earlier = j.Attempts; j.Attempts > 0 {
 		request.Previous = errors.New(cmp.Or(j.LastError, j.Reason.Explain()))
 	}
-	if request.Kind != adapter.AtMostOnce { // which a crash stops in any case
-		request.BeforeUnsafe = func() error {
-			if !o.announce(store, j, announcement{unsafe: true}) {
-				return errNotAnnounced
-			}
-			return nil
-		}
-	}
+	request.BeforeUnsafe = func(commit bool) error { return o.announceUnsafe(store, j, commit) }
 	return request
 }
 

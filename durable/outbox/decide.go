@@ -54,7 +54,7 @@ func (m *machine) afterFailedSend(r result) {
 	err := cmp.Or(r.err, errLostSend)
 	d := m.decide(m.policy, retry.Failure{Attempt: m.Attempts, Err: err, Verdict: r.verdict, Cost: r.counted(m.rules), Start: r.started, End: m.now})
 	m.Count, m.Retries, m.RetryAt = d.State.Count, d.State.Retries, d.RetryAt
-	m.Permanent = errors.Is(d.Reason, retry.ErrNotRetryable) && r.verdict.Class != retry.ClassDenied
+	m.Permanent = r.committed || errors.Is(d.Reason, retry.ErrNotRetryable) && r.verdict.Class != retry.ClassDenied
 
 	switch stop := m.reasonToStop(d.Reason); {
 	case r.verdict.Class == retry.ClassDenied:

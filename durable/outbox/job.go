@@ -41,15 +41,15 @@ func (o *Outbox) perform(ctx, store context.Context, j *job) {
 		return // the hook runs where the result is stored
 	}
 	j.announced = announcement{attempts: j.Cost} // by the claim
-	returned := false
+	judged := false
 	j.watched.Store(true)
 	defer func() {
 		stored := j.announcement()
 		if j.watched.Store(false); j.result.outcome != OutcomeNotRun {
 			j.result.used = stored.attempts
 		}
-		if !returned {
-			j.result.unsafe = stored.unsafe
+		if !judged {
+			j.result.assume(stored.unsafe)
 		}
 	}()
 
@@ -60,6 +60,7 @@ func (o *Outbox) perform(ctx, store context.Context, j *job) {
 	// That loses what the core knew of the writes nested in Send.
 	if err := o.contain(ctx, "Policy.Classifier, or an error's method", j.row, func() error { o.attempt(ctx, store, j); return nil }); err != nil {
 		j.result.err, j.result.text, j.result.unsafe = err, describe(err), j.Next == StepSend
+		return
 	}
-	returned = true
+	judged = true
 }

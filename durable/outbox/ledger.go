@@ -24,7 +24,7 @@ type ledger struct {
 
 	// StepUnsafe is stored before the running step does what forbids a repeat. It stands in
 	// for a result that never comes.
-	StepUnsafe bool `json:"-"`
+	StepUnsafe store.Unsafe `json:"-"`
 
 	// The budget. An operator can reset all but Attempts.
 	Attempts int       `json:"attempts,omitzero"` // by the sends that have ended

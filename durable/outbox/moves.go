@@ -27,10 +27,17 @@ func (m *machine) finish(s State, why Reason) {
 // cutShort is the result of the running step when its worker cannot give one.
 // All the attempts that it announced count, and any of them may have happened.
 func (m *machine) cutShort(how Outcome) result {
-	return result{
+	r := result{
 		step: m.Next, epoch: m.Epoch, started: m.Started, outcome: how,
-		verdict: retry.Verdict{Class: retry.ClassTransient}, used: m.Cost, cost: m.Cost, unsafe: m.StepUnsafe,
+		verdict: retry.Verdict{Class: retry.ClassTransient}, used: m.Cost, cost: m.Cost,
 	}
+	r.assume(m.StepUnsafe)
+	return r
+}
+
+// assume takes what a send announced as done, for want of the core's judgement.
+func (r *result) assume(announced store.Unsafe) {
+	r.unsafe, r.committed = r.unsafe || announced != 0, announced == store.Committed
 }
 
 // release ends the running step, and returns its line for the history. A send
@@ -38,7 +45,7 @@ func (m *machine) cutShort(how Outcome) result {
 func (m *machine) release(r result) Entry {
 	entry := r.entry()
 	entry.Trigger = m.Reason
-	m.Started, m.Claim, m.Cost, m.StepUnsafe = time.Time{}, 0, 0, false
+	m.Started, m.Claim, m.Cost, m.StepUnsafe = time.Time{}, 0, 0, 0
 	if r.step == StepSend || r.text != "" || r.receipt() != nil {
 		m.LastError = r.text
 	}

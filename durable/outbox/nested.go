@@ -5,18 +5,34 @@ import (
 	"errors"
 	"time"
 
+	"github.com/retry/retry/adapter"
 	"github.com/retry/retry/durable/internal/store"
 )
 
 // An announcement is what a running send has stored of itself. Each thing is stored
 // before it is done, so that a crash ends as a failure would.
 type announcement struct {
-	attempts int  // nested ones included
-	unsafe   bool // a Commit, or a write that the action's declaration does not cover
+	attempts int // nested ones included
+	unsafe   store.Unsafe
 }
 
 // errNotAnnounced refuses what a send could not store first.
 var errNotAnnounced = errors.New("outbox: could not store that the operation must not be sent again")
+
+// announceUnsafe stores that j is about to commit, or else to make an unsafe write.
+func (o *Outbox) announceUnsafe(ctx context.Context, j *job, commit bool) error {
+	var a announcement
+	switch {
+	case commit:
+		a.unsafe = store.Committed
+	case j.action.request(j.id).Kind != adapter.AtMostOnce: // to which every write is unsafe
+		a.unsafe = store.UnsafeWrite
+	}
+	if !o.announce(ctx, j, a) {
+		return errNotAnnounced
+	}
+	return nil
+}
 
 // announce adds a to what j has stored. It reports false if that fails, if the
 // record has changed, or if its workflow has no attempts left.
@@ -24,7 +40,7 @@ func (o *Outbox) announce(ctx context.Context, j *job, a announcement) bool {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	was := j.announced
-	if a = (announcement{max(a.attempts, was.attempts), a.unsafe || was.unsafe}); a == was {
+	if a = (announcement{max(a.attempts, was.attempts), max(a.unsafe, was.unsafe)}); a == was {
 		return true
 	}
 	err := o.transact(ctx, func(ctx context.Context, tx store.Session, _ time.Time) error {

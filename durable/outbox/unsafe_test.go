@@ -2,6 +2,7 @@ package outbox_test
 
 import (
 	"context"
+	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"runtime"
@@ -102,6 +103,51 @@ func TestASendThatNeverReportsEndsAsAFailureWould(t *testing.T) {
 						assert.Equal(t, []any{outbox.Uncertain, outbox.ReasonUnsafe, int32(1)}, []any{got.State, got.Reason, requests.Load()})
 					}
 				})
+			}
+		}
+	})
+}
+
+func TestALookupThatFindsNothingPermitsNoRepeatAfterACommit(t *testing.T) {
+	actions := map[string]action{"at most once": {}, "keyed": {KeyRetention: 24 * time.Hour}, "idempotent": {Idempotent: true}}
+	storetest.Both(t, func(t *testing.T, b storetest.Backend) {
+		for name, a := range actions {
+			for _, commits := range []bool{true, false} {
+				for _, end := range []string{"error", "lease lost", "goroutine ended"} {
+					t.Run(fmt.Sprint(name, ", ", commits, ", ", end), func(t *testing.T) {
+						url, requests := counting(t)
+						client, g := newClient(t, false), newGate()
+						then := newSender(map[string]any{
+							"error": errLost, "lease lost": g.reply, "goroutine ended": func(context.Context) any { runtime.Goexit(); return nil },
+						}[end], done)
+						a.Name, a.Lookup = t.Name(), newSender(retry.EffectNone).lookup
+						a.Policy, a.SettlingTime = retry.Policy{Backoff: retry.Constant(0)}, time.Second
+						a.Send = func(ctx context.Context, op operation) (outbox.Receipt, error) {
+							if commits {
+								assert.NoError(t, retry.Commit(ctx))
+							}
+							assert.NoError(t, call(ctx, client, http.MethodPost, url))
+							return then.send(ctx, op)
+						}
+						r := newRig(t, b, neverRenewed(), a)
+						r.enqueue("k")
+						switch end {
+						case "lease lost":
+							defer r.stall(g, "k")(errLost)
+						case "goroutine ended":
+							stop := r.run()
+							eventually(t, "the first send", func() bool { return len(outcomes(r.get("k"))) > 0 })
+							stop()
+						}
+
+						got := []any{r.drive("k").State, requests.Load()}
+						if commits {
+							assert.Equal(t, []any{outbox.Failed, int32(1)}, got)
+						} else {
+							assert.Equal(t, []any{outbox.Succeeded, int32(2)}, got)
+						}
+					})
+				}
 			}
 		}
 	})

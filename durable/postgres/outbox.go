@@ -36,7 +36,7 @@ func (o outbox) Save(ctx context.Context, changes []store.Change) (map[int64]boo
 	)
 	for i := range changes {
 		c := &changes[i]
-		appendRow(numbers[:], c.Seq, c.Revision, sqldb.Micros(c.Due), int64(c.Cost), sqldb.Bit(c.StepUnsafe),
+		appendRow(numbers[:], c.Seq, c.Revision, sqldb.Micros(c.Due), int64(c.Cost), int64(c.StepUnsafe),
 			sqldb.ReadyAt(&c.Status), sqldb.Bit(c.Running), sqldb.Micros(c.HoldsUntil))
 		appendRow(texts[:], c.State, c.Ledger, string(c.Place), c.History)
 	}

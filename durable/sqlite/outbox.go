@@ -100,7 +100,7 @@ func (o outbox) Save(ctx context.Context, changes []store.Change) (map[int64]boo
 	slices.SortFunc(changes, func(a, b store.Change) int { return cmp.Compare(a.Seq, b.Seq) }) // neighbours share pages
 	for _, c := range changes {
 		statement := updateFewer
-		args := []any{c.Seq, c.Revision, c.State, sqldb.Micros(c.Due), c.Cost, c.Ledger, sqldb.ReadyAt(&c.Status), sqldb.Bit(c.Running), sqldb.Bit(c.StepUnsafe)}
+		args := []any{c.Seq, c.Revision, c.State, sqldb.Micros(c.Due), c.Cost, c.Ledger, sqldb.ReadyAt(&c.Status), sqldb.Bit(c.Running), int64(c.StepUnsafe)}
 		if c.Moves {
 			statement, args = update, append(args, sqldb.Micros(c.HoldsUntil), string(c.Place))
 		}

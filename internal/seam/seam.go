@@ -37,7 +37,7 @@ type Request struct {
 	// FirstFailure is the failure of an attempt that is already over, and that the call starts from.
 	FirstFailure error
 
-	BeforeUnsafe func() error // as in nest.Terms
+	BeforeUnsafe func(commit bool) error // as in nest.Terms
 }
 
 // A Failure is the error of an attempt, with what the call needs to know beside it.

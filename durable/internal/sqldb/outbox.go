@@ -43,7 +43,7 @@ func (o Outbox) selectFrom(ctx context.Context, payload, from, rest string, args
 		op = store.Operation{}
 		err := r.Scan(dest...)
 		op.Due, op.Created, op.HoldsUntil = Time(due), Time(created), Time(holds)
-		op.StepUnsafe = unsafe != 0
+		op.StepUnsafe = store.Unsafe(unsafe)
 		ops = append(ops, op)
 		return err
 	}, `SELECT s.seq, s.revision, s.account, s.action, s.version, s.state, coalesce(s.due_at, 0), s.step_attempts, s.ledger, o.id, o.key, o.created_at,
@@ -90,8 +90,8 @@ func (o Outbox) LockInState(ctx context.Context, state string, after int64, limi
 }
 
 // Announce implements store.Outbox.
-func (o Outbox) Announce(ctx context.Context, seq, revision int64, cost int, unsafe bool) (bool, error) {
-	return o.Affects(ctx, "UPDATE "+statusTable+" SET step_attempts = $1, step_unsafe = $2 WHERE seq = $3 AND revision = $4", cost, Bit(unsafe), seq, revision)
+func (o Outbox) Announce(ctx context.Context, seq, revision int64, cost int, unsafe store.Unsafe) (bool, error) {
+	return o.Affects(ctx, "UPDATE "+statusTable+" SET step_attempts = $1, step_unsafe = $2 WHERE seq = $3 AND revision = $4", cost, int64(unsafe), seq, revision)
 }
 
 // Renew implements store.Outbox.

@@ -41,7 +41,7 @@ type Outbox interface {
 	Save(ctx context.Context, changes []Change) (saved map[int64]bool, err error)
 
 	// Announce reports whether an operation is at revision, and if so sets its Cost and StepUnsafe.
-	Announce(ctx context.Context, seq, revision int64, cost int, unsafe bool) (bool, error)
+	Announce(ctx context.Context, seq, revision int64, cost int, unsafe Unsafe) (bool, error)
 
 	// Renew sets Due, and nothing else, on operations that are locked.
 	Renew(ctx context.Context, seqs []int64, until time.Time) error
@@ -95,8 +95,8 @@ type Status struct {
 	Ledger   string    // the outbox's own JSON
 
 	// The running step announces these.
-	Cost       int  // its attempts
-	StepUnsafe bool // it may have done what forbids a repeat
+	Cost       int    // its attempts
+	StepUnsafe Unsafe // the gravest thing that it may have done
 
 	Place      Place
 	HoldsUntil time.Time // no step of its lane starts before then
@@ -112,3 +112,13 @@ type Change struct {
 	History string // the outbox's own JSON; empty if this revision adds none
 	Moves   bool   // Place or HoldsUntil differs from the revision before
 }
+
+// Unsafe is something that a send does, and that forbids a repeat. Zero is nothing,
+// and the greater forbids more. Its values are stored.
+type Unsafe int64
+
+// What forbids a repeat.
+const (
+	UnsafeWrite Unsafe = 1 // which the action's declaration does not cover; a lookup can rule it out
+	Committed   Unsafe = 2 // retry.Commit: output has left, whatever a lookup finds
+)
