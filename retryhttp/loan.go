@@ -46,14 +46,15 @@ type failingReader struct{ err error }
 
 func (r failingReader) Read([]byte) (int, error) { return 0, r.err }
 
-// askAboutResponse returns f(resp), and leaves resp with its whole body.
+// askAboutResponse returns f(resp), and leaves resp with its whole body, and with all that
+// describes it: f may have decoded the body to read it.
 func askAboutResponse[T any](resp *http.Response, f func(*http.Response) T) T {
-	l := &loan{body: resp.Body}
+	l, view := &loan{body: resp.Body}, *resp
 	defer func() { resp.Body = l.back() }()
-	if resp.Body != http.NoBody {
-		resp.Body = l
+	if view.Header = resp.Header.Clone(); resp.Body != http.NoBody {
+		view.Body = l
 	}
-	return f(resp)
+	return f(&view)
 }
 
 // askAboutRequest returns f(req), and leaves b, which is req's body, whole.

@@ -136,3 +136,30 @@ func TestPrepareThatReadsASharedReaderSendsNoEmptyBody(t *testing.T) {
 	assert.ErrorContains(t, err, "other bytes")
 	assert.Empty(t, bodies())
 }
+
+func TestClassifierThatDecodesAResponseLeavesItsHeaders(t *testing.T) {
+	o := protocol(1).serve(t, func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Content-Encoding", "gzip")
+		zipped := gzip.NewWriter(w)
+		_, _ = io.WriteString(zipped, alphabet)
+		_ = zipped.Close()
+	})
+	decode := func(resp *http.Response) string {
+		if resp.Header.Get("Content-Encoding") == "gzip" {
+			plain, err := gzip.NewReader(resp.Body)
+			require.NoError(t, err)
+			resp.Body = plain
+			resp.Header.Del("Content-Encoding")
+		}
+		text, err := io.ReadAll(resp.Body)
+		require.NoError(t, err)
+		return string(text)
+	}
+	resp, err := o.client(retryhttp.Transport{ClassifyResponse: func(resp *http.Response) retry.Verdict {
+		assert.Equal(t, alphabet, decode(resp))
+		return retry.Verdict{}
+	}}).Do(request(t.Context(), "GET", o.URL, "", "Accept-Encoding", "gzip"))
+	require.NoError(t, err)
+	defer resp.Body.Close()
+	assert.Equal(t, alphabet, decode(resp))
+}

@@ -206,3 +206,19 @@ func TestAWriteThatWasOnlyPassedOnIsNoEffectOfAServer(t *testing.T) {
 		assertUncertain(t, c.uncertain, call(shop.client(retryhttp.Transport{}), request(t.Context(), "POST", shop.URL, "x")), name)
 	}
 }
+
+func TestAGuardsRefusalAfterAConflictDoesNotInviteMoreRetries(t *testing.T) {
+	bottom := protocol(1).serve(t, reply(409))
+	guarded := bottom.guarded(retryhttp.Guard{})
+	service := protocol(1).listen(t, retryhttp.Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		_ = instant.Do(r.Context(), retry.Idempotent(func(ctx context.Context) (err error) {
+			for range 2 {
+				err = call(guarded, request(ctx, "POST", bottom.URL, "x", keyHeader, "k"))
+			}
+			return err
+		}))
+		w.WriteHeader(http.StatusConflict)
+	})))
+	assert.Error(t, call(service.client(retryhttp.Transport{}), request(t.Context(), "POST", service.URL, "x", keyHeader, "k")))
+	assert.Len(t, bottom.received(), 3)
+}
