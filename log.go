@@ -123,4 +123,4 @@ func kindOf(err error) string {
 }
 
 // wrappers are the packages whose error types say nothing of what failed.
-var wrappers = []string{"errors", "fmt", "url", "retry", "adapter", "seam", "retryhttp", "retrygrpc"}
+var wrappers = []string{"errors", "fmt", "url", "retry", "adapter", "outgoing", "message", "retryhttp", "retrygrpc"}

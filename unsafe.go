@@ -4,8 +4,8 @@ import (
 	"errors"
 
 	"github.com/retry/retry/internal/known"
+	"github.com/retry/retry/internal/message"
 	"github.com/retry/retry/internal/nest"
-	"github.com/retry/retry/internal/seam"
 )
 
 // This file has the writes that forbid running an op again. An op learns of them
@@ -53,7 +53,7 @@ func writesIn(err error, op *nest.Call, key Key) (w nest.Write) {
 			if next = e.Err; w == 0 && !errors.Is(e.Err, ErrUncertain) {
 				return nest.Final
 			}
-		case *seam.Note:
+		case *message.Note:
 			w |= e.Doubt.To(op, string(key))
 		case interface{ Unwrap() []error }:
 			for _, part := range e.Unwrap() {

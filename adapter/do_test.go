@@ -16,6 +16,7 @@ import (
 
 	"github.com/retry/retry"
 	"github.com/retry/retry/adapter"
+	"github.com/retry/retry/internal/outgoing"
 	"github.com/retry/retry/retrytest"
 )
 
@@ -99,7 +100,7 @@ func TestOpsKeyGoesWithOneRequest(t *testing.T) {
 			r := adapter.Request{Kind: adapter.Keyed, Key: key, Digest: func() string { return content }}
 			return adapter.Do(ctx, once, r, retrytest.NewScript().Run)
 		}
-		assert.True(t, adapter.ScopeOf(ctx).Owns("k:step"))
+		assert.True(t, adapter.Owns(ctx, "k:step"))
 		require.NoError(t, errors.Join(send("k", "a"), send("k", "a"), send("k:step", "b"), send("other", "c"), send("other", "d")))
 		assert.ErrorIs(t, send("k", "b"), retry.ErrKeyConflict)
 		return nil
@@ -125,20 +126,6 @@ func TestLoopAboveCountsAsOneCall(t *testing.T) {
 		"outcome uncertain: find out whether it happened before repeating it")
 }
 
-func TestSuccessThatTheLoopAboveSendsAgainIsAFailure(t *testing.T) {
-	script := retrytest.NewScript()
-	err := instant.Do(t.Context(), retry.Idempotent(func(ctx context.Context) error {
-		attempt, _ := retry.AttemptFrom(ctx)
-		for range 3 {
-			r := adapter.Request{Kind: adapter.Idempotent, Guarded: true, Call: fmt.Sprint("call ", attempt.Number)}
-			require.NoError(t, adapter.Do(ctx, once, r, script.Run))
-		}
-		return retry.Transient(&retry.StatusError{Code: 200, Err: errors.New("an error inside the reply")})
-	}))
-	assert.ErrorIs(t, err, retry.ErrExhausted)
-	assert.Equal(t, 3, script.Calls())
-}
-
 func TestBrokeChargesTheOpAndForbidsARepeat(t *testing.T) {
 	for _, kind := range []adapter.Kind{adapter.Read, adapter.Keyless} {
 		script, r := retrytest.NewScript(errDown, errDown, nil), adapter.Request{Kind: kind, Guarded: true}
@@ -158,99 +145,11 @@ func TestBrokeChargesTheOpAndForbidsARepeat(t *testing.T) {
 	}
 }
 
-func TestConditionalWriteIsAppliedOnce(t *testing.T) {
-	stale := &adapter.SendError{Err: &retry.StatusError{Code: 412}, ConditionFailed: true}
-	put := func(ctx context.Context, p retry.Policy, version string, script *retrytest.Script) error {
-		return adapter.Do(ctx, p, adapter.Request{Kind: adapter.Idempotent, Target: "stock", Condition: version}, script.Run)
-	}
-	assert.NotErrorIs(t, put(t.Context(), instant, "1", retrytest.NewScript(errDown, stale)), retry.ErrUncertain)
-	assert.ErrorIs(t, put(t.Context(), instant, "1", retrytest.NewScript(errLost, stale)), retry.ErrUncertain)
-
-	script := retrytest.NewScript(errLost, nil)
-	assert.ErrorIs(t, instant.Do(t.Context(), retry.Idempotent(func(ctx context.Context) error {
-		return put(ctx, once, fmt.Sprint(script.Calls()), script) // it reads again, and finds its own change
-	})), retry.ErrUncertain)
-	assert.Equal(t, 1, script.Calls())
-
-	script = retrytest.NewScript(errLost, nil)
-	assert.NoError(t, instant.Do(t.Context(), retry.Idempotent(func(ctx context.Context) error {
-		if err := put(ctx, once, "1", script); err != nil {
-			return err
-		}
-		return put(ctx, once, "2", script)
-	})), "a success under the same precondition settles it")
-}
-
-func TestBodyThatWasNotRewoundIsRefused(t *testing.T) {
-	for _, c := range []struct {
-		second  int64
-		partial bool
-		refused bool
-	}{{0, false, true}, {40, true, true}, {40, false, false}, {100, true, false}, {-1, true, false}} {
-		script := retrytest.NewScript(&adapter.SendError{Err: errLost, Partial: c.partial}, nil)
-		err := instant.Do(t.Context(), retry.Idempotent(func(ctx context.Context) error {
-			size := []int64{100, c.second}[script.Calls()]
-			return adapter.Do(ctx, once, adapter.Request{Kind: adapter.Idempotent, Size: size}, script.Run)
-		}))
-		if assert.Equal(t, c.refused, err != nil, c); c.refused {
-			assert.ErrorContains(t, err, "rewind or reopen it")
-		}
-	}
-}
-
-func TestFailureIsReleasedBeforeEachWaitAndCarriesItsAdvice(t *testing.T) {
-	released := 0
-	failing := func(err error) error {
-		return &adapter.SendError{Err: err, Advice: "ask the owner", Release: func() { released++ }}
-	}
-	assert.ErrorIs(t, failing(errLost), errLost)
-	assert.EqualError(t, failing(errLost), "reply lost")
-
-	script := retrytest.NewScript(failing(errDown), failing(retry.Rejected(errors.New("no"))))
-	err := instant.Do(t.Context(), retry.Idempotent(func(ctx context.Context) error { return adapter.Do(ctx, instant, adapter.Request{}, script.Run) }))
-	assert.EqualError(t, err, "retry: not retryable after 2 attempts: no; ask the owner")
-	assert.Equal(t, 1, released)
-}
-
-func TestKeepLetsAReplyOutliveTheTimeouts(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		var reply context.Context
-		var release context.CancelCauseFunc
-		p := retry.Policy{AttemptTimeout: time.Second, Backoff: retry.Constant(0)}
-		require.NoError(t, adapter.Do(t.Context(), p, adapter.Request{Kind: adapter.Read, Streaming: true}, func(ctx context.Context) (err error) {
-			if reply == nil {
-				time.Sleep(2 * time.Second) // too slow, the first time
-			}
-			reply = ctx
-			release, err = adapter.Keep(ctx)
-			return err
-		}))
-		time.Sleep(time.Hour)
-		require.NoError(t, reply.Err())
-		release(nil)
-		assert.Error(t, reply.Err())
-	})
-}
-
 func TestQueueGoesOnFromItsEarlierAttempts(t *testing.T) {
 	script := retrytest.NewScript(errDown)
 	err := adapter.Do(t.Context(), once, adapter.Request{Earlier: 4, Previous: errLost}, script.Run)
 	assert.Equal(t, []retry.Attempt{{Number: 5, Previous: errLost}}, script.Attempts())
 	assert.Equal(t, 5, callError(t, err).Attempts)
-}
-
-func TestScope(t *testing.T) {
-	outside := adapter.ScopeOf(t.Context())
-	assert.False(t, outside.Nested() || outside.Budgeted())
-	assert.WithinDuration(t, time.Now(), outside.Now(), time.Minute)
-
-	clock := retrytest.NewClock()
-	require.NoError(t, retry.Policy{Budget: 2, Clock: clock}.Do(t.Context(), retry.Idempotent(func(ctx context.Context) error {
-		s := adapter.ScopeOf(ctx)
-		assert.Equal(t, []bool{true, true, true, false}, []bool{s.Nested(), s.Budgeted(), s.Charge(), s.Charge()})
-		assert.Equal(t, clock.Now(), s.Now())
-		return nil
-	})))
 }
 
 func TestSignalsOfAnIncomingRequest(t *testing.T) {
@@ -275,7 +174,7 @@ func TestSignalsOfAnIncomingRequest(t *testing.T) {
 		assert.Equal(t, adapter.Signals{Exhausted: c.exhausted, Uncertain: c.uncertain}, incoming.Signals(false), name)
 		assert.Equal(t, c.ifThrottle, inner.Signals(true).Uncertain, name)
 		incoming.End()
-		assert.False(t, adapter.ScopeOf(ctx).Nested())
+		assert.False(t, outgoing.ScopeOf(ctx).Nested())
 	}
 }
 
@@ -314,17 +213,6 @@ func TestWrappedFailureStillCounts(t *testing.T) {
 	assert.ErrorIs(t, err, retry.ErrUncertain)
 	assert.ErrorContains(t, err, "push: not connected")
 	assert.Equal(t, 1, script.Calls())
-}
-
-func TestStreamingSendThatReturnsItsContextsErrorHasTimedOut(t *testing.T) {
-	for reason, p := range map[error]retry.Policy{
-		retry.ErrExhausted: {AttemptTimeout: time.Second}, context.DeadlineExceeded: {Timeout: time.Second, CommitTimeout: time.Minute},
-	} {
-		p.Clock = retrytest.NewClock()
-		e := callError(t, adapter.Do(t.Context(), p, adapter.Request{Kind: adapter.Read, Streaming: true}, retrytest.NewScript(retrytest.Hang).Run))
-		assert.Equal(t, reason, e.Reason)
-		assert.EqualError(t, e.Err, "context deadline exceeded")
-	}
 }
 
 func TestMissingArgumentsAreRefused(t *testing.T) {

@@ -12,8 +12,7 @@
 //   - [Hedge] is Do with overlapping sends, and [PerTarget] keeps a breaker for each host.
 //   - [Refuse] reports a request that the adapter itself will not send.
 //   - [Broke] reports a reply that failed after Do had returned.
-//   - [PassedOn] reports a reply that only says where else to send the request.
 //   - [NewError] and [Describe] word errors as package retry does.
-//   - [ScopeOf] tells an adapter what is around a request.
+//   - [Owns] says whether a key comes from an enclosing op.
 //   - [Serve] is the server's side: what to tell the caller when a request fails.
 package adapter

@@ -4,13 +4,11 @@ import (
 	"context"
 	"strconv"
 	"sync"
-	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
 
 	"github.com/retry/retry"
 	"github.com/retry/retry/adapter"
@@ -61,33 +59,6 @@ func TestHedgeReturnsOneReplyAndDiscardsTheRest(t *testing.T) {
 			assert.Equal(t, c.discarded, discarded, name)
 		})
 	}
-}
-
-func TestALateLoserLeavesTheEnclosingAttemptAlone(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		var sends atomic.Int64
-		send := func(ctx context.Context) (context.CancelCauseFunc, error) {
-			if sends.Add(1) == 1 {
-				time.Sleep(time.Minute) // its reply begins as it is cancelled
-			}
-			return adapter.Keep(ctx)
-		}
-		discard := func(release context.CancelCauseFunc) { release(nil) }
-
-		began := time.Now()
-		err := retry.Policy{CommitTimeout: time.Hour}.Do(t.Context(), retry.Idempotent(func(ctx context.Context) error {
-			h, r := &retry.Hedger{Delay: time.Second, Extra: 1}, adapter.Request{Kind: adapter.Read, Streaming: true}
-			release, err := adapter.Hedge(ctx, retry.Policy{MaxAttempts: 2}, h, r, send, discard)
-			require.NoError(t, err)
-			defer release(nil)
-			<-ctx.Done()
-			return nil
-		}))
-
-		assert.NoError(t, err)
-		assert.Equal(t, time.Hour, time.Since(began))
-		assert.EqualValues(t, 2, sends.Load())
-	})
 }
 
 func TestHedgeDiscardsItsRepliesOnAPanic(t *testing.T) {

@@ -50,7 +50,7 @@ func (c *call) chooseKey(ctx context.Context) (context.Context, *adapter.Ending)
 		keys = []string{string(op.Key)}
 	case len(forwarded) > 0: // its sender spoke of this server, and not of the next
 		keys = slices.Clone(forwarded)
-		honoured = c.settings.AddKey || c.settings.RequireKey || adapter.ScopeOf(ctx).Owns(retry.Key(keys[0]))
+		honoured = c.settings.AddKey || c.settings.RequireKey || adapter.Owns(ctx, retry.Key(keys[0]))
 	case keyless && c.settings.AddKey:
 		keys, c.request.NewKey = []string{string(retry.NewKey())}, true
 	case keyless && c.settings.RequireKey:
@@ -99,7 +99,7 @@ func (c *call) bindKey(ctx context.Context, key string, lookUp metadataReader) *
 		}
 	}
 	// Client streams all look alike, so only an op with this key may repeat one that has succeeded.
-	once := c.clientStream && !adapter.ScopeOf(ctx).Owns(retry.Key(key))
+	once := c.clientStream && !adapter.Owns(ctx, retry.Key(key))
 	c.onFinish = append(c.onFinish, func(err error) {
 		if e, failed := errors.AsType[*retry.Error](err); failed && e.Effect == retry.EffectNone {
 			b.release()

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/retry/retry"
-	"github.com/retry/retry/adapter"
+	"github.com/retry/retry/internal/outgoing"
 )
 
 // This file has what an answer means for the request that it came to.
@@ -16,11 +16,11 @@ var errNotFollowed = errors.New("not followed, since the server may have carried
 // mustNotFollow reports whether resp asks for the request again, when that could repeat its effect.
 // To a read, a 307 is no different from a 302.
 func (s *sender) mustNotFollow(resp *http.Response) bool {
-	if !resendsRequest(resp) || s.request.Kind == adapter.Read {
+	if !resendsRequest(resp) || s.request.Kind == outgoing.Read {
 		return false
 	}
-	signals := adapter.SignalsIn(resp.Header)
-	return signals.Final || signals.Uncertain && s.request.Kind == adapter.Keyless
+	signals := signalsOf(resp)
+	return signals.Final || signals.Uncertain && s.request.Kind == outgoing.Keyless
 }
 
 // onlyPassedOn reports whether s.resp asks for a write to be sent elsewhere, and nothing has come of it so far.
@@ -29,9 +29,9 @@ func (s *sender) onlyPassedOn() bool {
 }
 
 // explainAnswer fills in f for s.resp, which is a failure. Verdict is ClassifyResponse's.
-func (s *sender) explainAnswer(f *adapter.SendError, verdict retry.Verdict, now time.Time) {
+func (s *sender) explainAnswer(f *outgoing.SendError, verdict retry.Verdict, now time.Time) {
 	resp := s.resp
-	if f.Signals = adapter.SignalsIn(resp.Header); s.mustNotFollow(resp) { // a client would, so it gets an error
+	if f.Signals = signalsOf(resp); s.mustNotFollow(resp) { // a client would, so it gets an error
 		closeBody(resp)
 		s.resp, f.Err = nil, retry.Permanent(&retry.StatusError{Code: resp.StatusCode, Header: resp.Header, Err: errNotFollowed})
 		return
@@ -43,7 +43,7 @@ func (s *sender) explainAnswer(f *adapter.SendError, verdict retry.Verdict, now 
 		status.Err = s.awsCode
 	}
 	f.Err, f.Release = status, func() { drain(resp) }
-	f.ConditionFailed = targetChanged(s.req.Method, resp.StatusCode, s.request.Kind == adapter.Keyed)
+	f.ConditionFailed = targetChanged(s.req.Method, resp.StatusCode, s.request.Kind == outgoing.Keyed)
 	if f.ConditionFailed && resp.StatusCode == http.StatusConflict && !f.Uncertain {
 		f.Err = retry.Mark(f.Err, retry.Verdict{Effect: retry.EffectNone})
 	}
@@ -68,7 +68,7 @@ func targetChanged(method string, status int, keyed bool) bool {
 // statusErrorFor is statusError for the answer to a request with this method. Whatever a
 // server does while it answers a read is no effect of the caller's, unless it is final.
 func statusErrorFor(method string, resp *http.Response, now time.Time) *retry.StatusError {
-	if signals := adapter.SignalsIn(resp.Header); isRead(method) && signals.Uncertain && !signals.Final {
+	if signals := signalsOf(resp); isRead(method) && signals.Uncertain && !signals.Final {
 		resp = &http.Response{StatusCode: resp.StatusCode, Header: resp.Header.Clone(), Request: resp.Request}
 		resp.Header.Del("Outcome-Uncertain")
 	}

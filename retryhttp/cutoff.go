@@ -6,7 +6,7 @@ import (
 	"net/http"
 
 	"github.com/retry/retry"
-	"github.com/retry/retry/adapter"
+	"github.com/retry/retry/internal/outgoing"
 )
 
 // A call can still fail after its response has begun. This file reports that.
@@ -24,7 +24,7 @@ func (s *sender) watchBody() {
 
 // mayEndUncertain reports whether the request is a write that is not idempotent, or may follow from one.
 func (s *sender) mayEndUncertain() bool {
-	return s.request.Kind == adapter.Keyless || s.request.Kind == adapter.Keyed || s.req.Response != nil && ofWrite(s.req)
+	return s.request.Kind == outgoing.Keyless || s.request.Kind == outgoing.Keyed || s.req.Response != nil && ofWrite(s.req)
 }
 
 // cutOff returns the error of a Read that met cut, in a body that will not be resumed.
@@ -33,7 +33,7 @@ func (s *sender) cutOff(cut error) error { return s.readError(cut, s.broke(cut))
 // broke tells the enclosing op, if any, of such a body, and returns the call's failure.
 func (s *sender) broke(err error) *retry.Error {
 	s.leaveIfSilent(s.req.Context(), err)
-	failure := adapter.Broke(s.req.Context(), s.policy, s.request, adapter.Ending{
+	failure := outgoing.Broke(s.req.Context(), s.policy, s.request, outgoing.Ending{
 		Reason: retry.ErrNotRetryable, Why: "the response was cut off",
 		Attempts: s.attempts - s.request.Earlier, Last: retry.Failure{Err: retry.Transient(err)},
 	})

@@ -9,7 +9,7 @@ import (
 	"sync"
 
 	"github.com/retry/retry"
-	"github.com/retry/retry/adapter"
+	"github.com/retry/retry/internal/outgoing"
 )
 
 // A download is a response body that, when it is cut off, goes on with a request for the rest.
@@ -98,7 +98,7 @@ func (d *download) resume(p []byte) (n int, err error) {
 		s.request.Spent = 0
 	}
 	s.request.Earlier, s.request.FirstFailure = s.attempts-1, cut
-	err = adapter.Do(s.req.Context(), s.policy, s.request, func(ctx context.Context) (err error) {
+	err = outgoing.Do(s.req.Context(), s.policy, s.request, func(ctx context.Context) (err error) {
 		n, err = d.attempt(ctx, p)
 		return err
 	})
@@ -150,7 +150,7 @@ func (d *download) attempt(ctx context.Context, p []byte) (n int, err error) {
 	}
 	s.leaveIfSilent(ctx, err)
 	_ = d.swap(nil)
-	return 0, &adapter.SendError{Err: err, Resends: s.attempts - before - 1}
+	return 0, &outgoing.SendError{Err: err, Resends: s.attempts - before - 1}
 }
 
 // giveUp returns the error of a download whose last call ended in failure.
@@ -162,7 +162,7 @@ func (d *download) giveUp(failure *retry.Error) error {
 	}
 	// An enclosing op can start again, and must hear of the sends that failed before the cut.
 	if errors.Is(failure.Reason, retry.ErrNotRetryable) || s.request.Spent > 0 {
-		failure = adapter.Broke(s.req.Context(), s.policy, s.request, adapter.Ending{
+		failure = outgoing.Broke(s.req.Context(), s.policy, s.request, outgoing.Ending{
 			Reason: retry.ErrNotRetryable, Why: "the download was cut off, and cannot be resumed",
 			Attempts: s.request.Spent + s.attempts - s.request.Earlier, Last: retry.Failure{Err: retry.Transient(failure.Err)},
 		})

@@ -9,6 +9,7 @@ import (
 
 	"github.com/retry/retry"
 	"github.com/retry/retry/adapter"
+	"github.com/retry/retry/internal/outgoing"
 )
 
 // Handler makes each incoming request one workflow, free of any call or budget
@@ -47,7 +48,9 @@ func BudgetHandler(next http.Handler, attempts int) http.Handler {
 	}))
 }
 
-func signalsOf(resp *http.Response) adapter.Signals { return adapter.SignalsIn(resp.Header) }
+func signalsOf(resp *http.Response) outgoing.Signals {
+	return outgoing.Signals(adapter.SignalsIn(resp.Header))
+}
 
 // responseWriter adds the headers. Its other methods keep the optional
 // interfaces of the wrapped writer within reach of a type assertion.

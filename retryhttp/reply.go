@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/retry/retry"
-	"github.com/retry/retry/adapter"
 	"github.com/retry/retry/internal/known"
+	"github.com/retry/retry/internal/outgoing"
 )
 
 // statusError is the failure that resp stands for. Where its headers overrule its
@@ -30,7 +30,7 @@ func statusError(resp *http.Response, now time.Time) *retry.StatusError {
 // answersLaterSend reports whether Base made several requests for a write that is not safe to
 // repeat, so that s.resp speaks only for the last. A Transport inside Base accounts for its own.
 func (s *sender) answersLaterSend() bool {
-	if r := &s.request; r.Kind == adapter.Read || r.Kind == adapter.Idempotent && r.Condition == "" || resultOf(s.resp).failure != nil {
+	if r := &s.request; r.Kind == outgoing.Read || r.Kind == outgoing.Idempotent && r.Condition == "" || resultOf(s.resp).failure != nil {
 		return false
 	}
 	s.wire.mu.Lock()

@@ -7,7 +7,7 @@ import (
 	"net/http"
 
 	"github.com/retry/retry"
-	"github.com/retry/retry/adapter"
+	"github.com/retry/retry/internal/outgoing"
 )
 
 // A sender makes the sends of one RoundTrip, for a Transport or a Guard.
@@ -16,9 +16,9 @@ type sender struct {
 	policy retry.Policy
 	hedger *retry.Hedger // nil unless attempts may overlap
 
-	req      *http.Request // the caller's; never modified
-	scope    adapter.Scope // of its context
-	request  adapter.Request
+	req      *http.Request  // the caller's; never modified
+	scope    outgoing.Scope // of its context
+	request  outgoing.Request
 	addedKey string // the header value to add, if any
 	body     requestBody
 
@@ -35,7 +35,7 @@ func (s *sender) do() *retry.Error {
 	if s.hedger != nil {
 		err = s.hedge()
 	} else {
-		err = adapter.Do(s.req.Context(), s.policy, s.request, s.attempt)
+		err = outgoing.Do(s.req.Context(), s.policy, s.request, s.attempt)
 	}
 	if err == nil {
 		s.watchBody()
@@ -79,16 +79,16 @@ func (s *sender) attempt(ctx context.Context) error {
 	s.attempts += 1 + resends
 	if err == nil && resp.StatusCode < http.StatusBadRequest && verdict.Class == retry.ClassUnknown && !s.mustNotFollow(resp) {
 		if s.resp = resp; s.onlyPassedOn() {
-			adapter.PassedOn(ctx)
+			outgoing.PassedOn(ctx)
 		}
 		return nil
 	}
 
-	f := &adapter.SendError{Err: err, Partial: w.partial(), Resends: resends}
+	f := &outgoing.SendError{Err: err, Partial: w.partial(), Resends: resends}
 	if s.resp = resp; resp != nil {
-		s.explainAnswer(f, verdict, adapter.ScopeOf(ctx).Now())
+		s.explainAnswer(f, verdict, outgoing.ScopeOf(ctx).Now())
 	}
-	if s.request.Kind != adapter.Read {
+	if s.request.Kind != outgoing.Read {
 		s.mayHaveRun = s.mayHaveRun || f.Uncertain || retry.Classify(f.Err).Effect != retry.EffectNone
 	}
 	return f
@@ -128,7 +128,7 @@ func (s *sender) send(ctx context.Context, w *wire) (resp *http.Response, verdic
 	}
 
 	if s.request.Streaming {
-		if release, timeout := adapter.Keep(ctx); timeout != nil {
+		if release, timeout := outgoing.Keep(ctx); timeout != nil {
 			closeBody(resp)
 			resp, err = nil, timeout
 		} else if release != nil {
@@ -229,8 +229,8 @@ func (s *sender) outgoing(ctx context.Context) (*http.Request, error) {
 }
 
 // refuse reports a request that is not sent.
-func (s *sender) refuse(end *adapter.Ending) error {
-	return stoppingSDK(s.failRedirects(s.req.Response, adapter.Refuse(s.req.Context(), s.policy, s.request, *end)))
+func (s *sender) refuse(end *outgoing.Ending) error {
+	return stoppingSDK(s.failRedirects(s.req.Response, outgoing.Refuse(s.req.Context(), s.policy, s.request, *end)))
 }
 
 // stoppingSDK returns e in a form that, if it is a refusal, stops the retry loop of the AWS SDK.

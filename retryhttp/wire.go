@@ -16,8 +16,8 @@ import (
 	"time"
 
 	"github.com/retry/retry"
-	"github.com/retry/retry/adapter"
 	"github.com/retry/retry/internal/known"
+	"github.com/retry/retry/internal/outgoing"
 )
 
 // wire is the context of one RoundTrip of Base. It learns whether the request left, and
@@ -30,7 +30,7 @@ type wire struct {
 	cancel context.CancelCauseFunc
 	trace  httptrace.ClientTrace
 	base   http.RoundTripper
-	scope  adapter.Scope
+	scope  outgoing.Scope
 	read   bool
 	inner  atomic.Int32 // the sends in progress of a Transport or Guard inside Base
 
@@ -64,11 +64,11 @@ type wireKey struct{}
 
 // watch returns the wire for one send of s.
 func (s *sender) watch(ctx context.Context) *wire {
-	w := &wire{base: s.base, scope: adapter.ScopeOf(ctx), read: s.request.Kind == adapter.Read}
+	w := &wire{base: s.base, scope: outgoing.ScopeOf(ctx), read: s.request.Kind == outgoing.Read}
 	// A race keeps the count of its overlapping attempts itself. A Guard in an op
 	// keeps the count of an SDK's tries under the first hop's URL.
 	if w.read && s.hedger == nil && (!s.guarded || !s.scope.Nested() || s.req.Response == nil) {
-		w.allowed = min(adapter.Resends(ctx, &s.request), maxResends)
+		w.allowed = min(outgoing.Resends(ctx, &s.request), maxResends)
 	}
 	w.trace.GetConn, w.trace.GotConn = w.getConn, w.gotConn
 	w.trace.WroteHeaders, w.trace.WroteRequest = w.wroteHeaders, w.wroteRequest

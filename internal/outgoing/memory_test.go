@@ -1,4 +1,4 @@
-package adapter_test
+package outgoing_test
 
 import (
 	"context"
@@ -11,7 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/retry/retry"
-	"github.com/retry/retry/adapter"
+	"github.com/retry/retry/internal/outgoing"
 	"github.com/retry/retry/retrytest"
 )
 
@@ -32,7 +32,7 @@ func TestMemoryOfUncertainWritesIsBoundedAndStaysSafe(t *testing.T) {
 	sends := make([]int, remembered+10_000)
 	require.ErrorIs(t, once.Do(t.Context(), keyed(func(ctx context.Context) error {
 		write := func(i int) error {
-			return adapter.Do(ctx, once, adapter.Request{Target: strconv.Itoa(i)}, func(context.Context) error {
+			return outgoing.Do(ctx, once, outgoing.Request{Target: strconv.Itoa(i)}, func(context.Context) error {
 				sends[i]++
 				return errLost
 			})
@@ -60,12 +60,12 @@ func TestMemoryOfUncertainWritesIsBoundedAndStaysSafe(t *testing.T) {
 func TestSettledWritesLeaveTheMemory(t *testing.T) {
 	require.NoError(t, once.Do(t.Context(), retry.Idempotent(func(ctx context.Context) error {
 		for i := range remembered/2 + 1 { // each takes two entries
-			r := adapter.Request{Kind: adapter.Keyed, Key: retry.Key(strconv.Itoa(i)), Target: strconv.Itoa(i), Digest: content("x"), Condition: "v1"}
+			r := outgoing.Request{Kind: outgoing.Keyed, Key: retry.Key(strconv.Itoa(i)), Target: strconv.Itoa(i), Digest: content("x"), Condition: "v1"}
 			if err := sending(2, r, retrytest.NewScript(errLost, nil).Run)(ctx); err != nil {
 				return err
 			}
 		}
-		return adapter.Do(ctx, once, adapter.Request{Kind: adapter.Keyed, Key: "new", Digest: content("x")}, succeed)
+		return outgoing.Do(ctx, once, outgoing.Request{Kind: outgoing.Keyed, Key: "new", Digest: content("x")}, succeed)
 	})))
 }
 
@@ -76,7 +76,7 @@ func TestSpentBodyIsRefusedHoweverManyCameBefore(t *testing.T) {
 			attempt, _ := retry.AttemptFrom(ctx)
 			size := int64(100 * (2 - attempt.Number))
 			for i := range uploads {
-				last = adapter.Do(ctx, once, adapter.Request{Kind: adapter.Idempotent, Method: "PUT", Target: strconv.Itoa(i), Size: size}, func(context.Context) error {
+				last = outgoing.Do(ctx, once, outgoing.Request{Kind: outgoing.Idempotent, Method: "PUT", Target: strconv.Itoa(i), Size: size}, func(context.Context) error {
 					if size == 0 {
 						empty++
 					} else if i == uploads-1 {
@@ -88,7 +88,7 @@ func TestSpentBodyIsRefusedHoweverManyCameBefore(t *testing.T) {
 					refused++
 				}
 			}
-			assert.NoError(t, adapter.Do(ctx, once, adapter.Request{Kind: adapter.Idempotent, Method: "DELETE", Target: strconv.Itoa(attempt.Number)}, succeed))
+			assert.NoError(t, outgoing.Do(ctx, once, outgoing.Request{Kind: outgoing.Idempotent, Method: "DELETE", Target: strconv.Itoa(attempt.Number)}, succeed))
 			return last
 		}))
 		assert.ErrorContains(t, err, "rewind or reopen it")
@@ -100,7 +100,7 @@ func TestSpentBodyIsRefusedHoweverManyCameBefore(t *testing.T) {
 func TestKeyConflictIsFoundHoweverManyKeysCameBefore(t *testing.T) {
 	err := once.Do(t.Context(), keyed(func(ctx context.Context) error {
 		pay := func(step int, payment string) error {
-			return adapter.Do(ctx, once, adapter.Request{Kind: adapter.Keyed, Key: retry.Key("k").Step(strconv.Itoa(step)), Digest: content(payment)}, succeed)
+			return outgoing.Do(ctx, once, outgoing.Request{Kind: outgoing.Keyed, Key: retry.Key("k").Step(strconv.Itoa(step)), Digest: content(payment)}, succeed)
 		}
 		for step := range remembered + 1 {
 			if err := pay(step, "one"); err != nil {
@@ -115,13 +115,13 @@ func TestKeyConflictIsFoundHoweverManyKeysCameBefore(t *testing.T) {
 func TestALoopAboveIsRememberedAmongManyOtherCalls(t *testing.T) {
 	others := func(ctx context.Context) {
 		for i := range 3000 {
-			assert.NoError(t, adapter.Do(ctx, once, adapter.Request{Target: strconv.Itoa(i), Guarded: true, Call: strconv.Itoa(i)}, succeed))
+			assert.NoError(t, outgoing.Do(ctx, once, outgoing.Request{Target: strconv.Itoa(i), Guarded: true, Call: strconv.Itoa(i)}, succeed))
 		}
 	}
 
 	accepted := retrytest.NewScript()
 	err := once.Do(t.Context(), keyed(func(ctx context.Context) error {
-		write := sending(1, adapter.Request{Guarded: true, Call: "first"}, accepted.Run)
+		write := sending(1, outgoing.Request{Guarded: true, Call: "first"}, accepted.Run)
 		require.NoError(t, write(ctx))
 		others(ctx)
 		return write(ctx)
@@ -129,9 +129,9 @@ func TestALoopAboveIsRememberedAmongManyOtherCalls(t *testing.T) {
 	assert.ErrorIs(t, err, retry.ErrUncertain)
 	assert.Equal(t, 1, accepted.Calls(), "a success that the loop disowns")
 
-	exhausted := retrytest.NewScript(&adapter.SendError{Err: errLost, Signals: adapter.Signals{Exhausted: true}})
+	exhausted := retrytest.NewScript(&outgoing.SendError{Err: errLost, Signals: outgoing.Signals{Exhausted: true}})
 	assert.Error(t, once.Do(t.Context(), retry.Idempotent(func(ctx context.Context) error {
-		read := sending(1, adapter.Request{Kind: adapter.Read, Guarded: true}, exhausted.Run)
+		read := sending(1, outgoing.Request{Kind: outgoing.Read, Guarded: true}, exhausted.Run)
 		require.Error(t, read(ctx))
 		others(ctx)
 		return read(ctx)
@@ -142,10 +142,10 @@ func TestALoopAboveIsRememberedAmongManyOtherCalls(t *testing.T) {
 func TestRunsThatAreOverAreDroppedButStayCharged(t *testing.T) {
 	clock, script := retrytest.NewClock(), retrytest.NewScript(errLost)
 	err := retry.Policy{Clock: clock}.Do(t.Context(), retry.Idempotent(func(ctx context.Context) error {
-		failure := sending(3, adapter.Request{Kind: adapter.Read, Guarded: true}, script.Run)(ctx)
+		failure := sending(3, outgoing.Request{Kind: outgoing.Read, Guarded: true}, script.Run)(ctx)
 		var early int64
 		for i := range 20_000 {
-			_ = adapter.Do(ctx, once, adapter.Request{Kind: adapter.Read, Target: strconv.Itoa(i), Guarded: true, Call: "call"}, succeed)
+			_ = outgoing.Do(ctx, once, outgoing.Request{Kind: outgoing.Read, Target: strconv.Itoa(i), Guarded: true, Call: "call"}, succeed)
 			if clock.Advance(time.Second); i == 4096 {
 				early = heap()
 			}

@@ -1,4 +1,4 @@
-package adapter
+package outgoing
 
 import (
 	"context"
@@ -16,9 +16,6 @@ func ScopeOf(ctx context.Context) Scope { return Scope{nest.From(ctx)} }
 
 // Nested reports whether there is an op, or an incoming request, that will learn of the request.
 func (s Scope) Nested() bool { return s.limits.Attempt != nil }
-
-// Owns reports whether key is that of an enclosing op, or a step of it.
-func (s Scope) Owns(key retry.Key) bool { return s.limits.Owns(string(key)) }
 
 // AtMostOnce reports whether the nearest op is one that must not be repeated. A request
 // that is idempotent only by convention, as a PUT is, is then a write like any other.
