@@ -2,99 +2,149 @@ package retry
 
 import (
 	"context"
+	"errors"
+	"slices"
 	"time"
 
+	"github.com/retry/retry/internal/inuse"
 	"github.com/retry/retry/internal/nest"
-	"github.com/retry/retry/internal/seam"
+	"github.com/retry/retry/internal/timer"
 )
 
-// try is one attempt, and how it ended.
-type try struct {
-	ctx         *nest.Attempt
-	start       time.Time          // zero unless a setting needs the time
-	cancel      context.CancelFunc // of its deadline; may be nil
-	untilCommit bool               // its Timer is that of CommitTimeout
-	hasToken    bool               // a token of the throttle has paid for it, or for the next
+// An attempt is one run of an op's function. The step try is start, run, and then recordSuccess,
+// or examine and recordFailure. Only run may be on another goroutine than the call's.
+type attempt struct {
+	ctx   *nest.Attempt
+	start time.Time // zero unless a setting needs the time
+	err   error
 
-	err      error
-	timedOut bool   // it ran into the deadline of AttemptTimeout
-	cutOff   bool   // or into its Timer
-	release  func() // frees what an adapter holds of it; may be nil
-
-	nested       nest.Evidence
-	reconcileErr error
+	hasTimeout  bool // an AttemptTimeout
+	untilCommit bool // its alarm is that of CommitTimeout
+	timedOut    bool // it ran into a deadline
+	cutOff      bool // it ran into its alarm
 }
 
-// admit charges the next attempt to the budgets, or returns why it may not start.
-func (c *call) admit(now *situation, first bool) error {
-	if c.policy.Breaker != nil && (!first || !c.node.Admitted()) {
-		c.askBreaker(now)
+// start counts an attempt, and gives it a context with the policy's timeouts, which nested calls can find.
+func (c *call) start(at nest.Position) attempt {
+	p := &c.policy
+	a := attempt{hasTimeout: p.AttemptTimeout > 0}
+	if p.needsStartTime() || c.op.KeyRetention > 0 {
+		a.start = c.clock.Now()
 	}
-	now.budgetSpent = now.refusal() == nil && !c.node.TakeBudget()
-	return now.refusal()
+	if c.op.Key != "" && c.op.KeyRetention > 0 {
+		c.node.ExpireKey(a.start.Add(c.op.KeyRetention))
+	}
+	c.state.Attempts, c.reconcileErr = at.Number, nil
+	c.observeAttempt(at)
+
+	timeouts := c.timeouts(a.start)
+	timeouts.Cancellable, a.untilCommit = at.Cancellable, timeouts.Alarm == p.CommitTimeout
+	ctx, t := timer.Start(c.ctx, c.clock, a.start, timeouts)
+	a.ctx = c.node.Begin(ctx, t, at)
+	return a
 }
 
-// attempt calls run once, under a context that nested calls can find, and fills in t.
-// A nil position is that of the first attempt.
-func (c *call) attempt(t *try, run func(context.Context) error, at *nest.Position) {
-	switch {
-	case !c.timed:
-		t.ctx = c.node.Begin(c.ctx, at)
-		t.err = run(t.ctx)
-	case c.hedge != nil:
-		c.race(t, at)
-	case c.failover != nil:
-		c.begin(t, at)
-		t.perform(c.op.Run, c.policy.AttemptTimeout)
-	default:
-		c.begin(t, at)
-		t.perform(run, c.policy.AttemptTimeout)
+// run calls f under a's context, and then ends that context, unless f has kept it.
+func (a *attempt) run(f func(context.Context) error) {
+	defer a.ctx.Timer.Release()
+	if a.err = errorChain.Readable(f(a.ctx)); a.err != nil {
+		a.timedOut = errors.Is(a.ctx.Err(), context.DeadlineExceeded)
+		a.cutOff = !a.ctx.Timer.Stop()
 	}
 }
 
-// classify describes, in f, the failure of t.
-func (c *call) classify(t *try, f *Failure) {
-	if told, ok := t.err.(*seam.Failure); ok { //nolint:errorlint // an adapter returns it unwrapped
-		t.err, t.release = told.Err, told.Release
+// keep returns the value of an attempt that is about to succeed. If that is still in use,
+// the attempt's context, ctx, lives on for as long as the value does.
+func keep[T any](ctx context.Context, value T) T {
+	if t := ctx.(*nest.Attempt).Timer; t != nil {
+		if parts := inuse.Parts(value); len(parts) > 0 && t.Keep() {
+			inuse.AfterLast(parts, func() { t.Cancel(nil) })
+		}
 	}
-	t.err = readable(t.err)
-	if w := writesIn(t.err, c.node, c.op.Key); w != 0 {
+	return value
+}
+
+// recordSuccess tells the throttle and the breaker of an attempt that went well.
+func (c *call) recordSuccess(a attempt) {
+	c.last, c.previous = a, nil
+	c.token.giveBack()
+	c.tellThrottleOfSuccess(a)
+	c.tellBreakerOfSuccess(a)
+}
+
+// examine describes the failure of a, and tells the breaker.
+func (c *call) examine(a attempt) Failure {
+	if w := writesIn(a.err, c.node, c.op.Key); w != 0 {
 		c.node.AddWrites(nest.Writes{Uncertain: w})
 	}
-	if t.cutOff {
-		t.err = timerFired(t.err, t.untilCommit)
+	if a.cutOff {
+		a.err = asTimeout(a.err, a.untilCommit)
 	}
-	f.Attempt, f.Err, f.Cost, f.Start, f.End = t.ctx.Number, t.err, 1, t.start, c.clock.Now()
-	if !c.node.Alone() {
-		t.nested = t.ctx.Evidence()
-		f.Cost = c.nestedCost(t)
-	}
-
-	j := judge{classifier: c.policy.Classifier, kind: t.ctx.Kind(), now: f.End, timedOut: t.timedOut}
-	f.Verdict, _ = j.classify(t.err, &t.nested)
-	if c.shares {
-		c.countFailure(t, f)
-	}
-	if t.nested.Committed {
+	nested := a.ctx.Evidence()
+	f := Failure{Attempt: a.ctx.Number, Err: a.err, Cost: costOf(a.err, &nested), Start: a.start, End: c.clock.Now()}
+	j := judge{classifier: c.policy.Classifier, kind: a.ctx.Kind(), now: f.End, timedOut: a.hasTimeout && a.timedOut}
+	f.Verdict, _ = j.classify(a.err, &nested)
+	c.tellBreakerOfFailure(a, &f, &nested)
+	if nested.Committed {
 		f.Verdict = afterCommit(f.Verdict)
 	}
+	return f
 }
 
-// wait lets the failed attempt release what it holds, and sleeps. It returns why the call has ended, if it has.
-func (c *call) wait(t *try, f *Failure, d time.Duration) error {
-	switch {
-	case c.policy.Observe == nil:
-	case f.notYet():
-		c.observe(Event{Kind: EventNotYet, Attempt: f.Attempt, Wait: d})
-	default:
-		c.observe(Event{Kind: EventRetry, Attempt: f.Attempt, Wait: d, Err: f.Err, Verdict: f.Verdict})
+// recordFailure makes f, the failure of a, the one that the next step goes by.
+func (c *call) recordFailure(a attempt, f Failure) {
+	nested := a.ctx.Evidence()
+	if nested.Checkpointed {
+		c.state.restart()
 	}
-	if t.release != nil {
-		t.release()
-		t.release = nil
-	}
-	if err := c.clock.Sleep(c.ctx, d); err != nil {
-		return err
-	}
-	return c.ended()
+	c.state.add(&c.policy, &c.op, &f)
+	c.history.add(f)
+	c.last, c.previous, c.token = a, f.Err, token{}
+	c.nestedUncertain = c.nestedUncertain || nested.Cost > 0 && errors.Is(f.Err, ErrUncertain)
+	c.readWrites()
 }
+
+// costOf returns what an attempt that failed with err counts for.
+func costOf(err error, nested *nest.Evidence) int {
+	cost := max(nested.Cost, 1)
+	if nested.LastCount > cost && lookUp(err, false).mayBeInsideSuccess() {
+		return nested.LastCount // an SDK found an error inside the reply that looked like a success
+	}
+	return cost
+}
+
+// asTimeout returns the failure of an attempt that its alarm has cut off.
+func asTimeout(err error, untilCommit bool) error {
+	timeout := timer.Error{Err: err, Text: "no output before CommitTimeout"}
+	if !untilCommit {
+		if !errors.Is(err, context.Canceled) {
+			return err // it is in the protocol's own words already
+		}
+		timeout.Text = context.DeadlineExceeded.Error()
+	}
+	switch c := readChain(err); {
+	case c.marked.Class == ClassPermanent, c.marked.Class == ClassDenied:
+		return err
+	case c.call == nil: // a marker inside a nested call is about its last attempt only
+		return Mark(timeout, Verdict{Class: ClassTransient, Effect: c.marked.Effect})
+	}
+	return Transient(timeout)
+}
+
+// history is a call's first failure, which often explains the rest, and its latest ones.
+type history []Failure
+
+// maxHistory keeps memory constant under Unlimited.
+const maxHistory = 10
+
+func (h *history) add(f Failure) {
+	switch len(*h) {
+	case 0:
+		*h = make(history, 0, defaultAttempts)
+	case maxHistory:
+		*h = slices.Delete(*h, 1, 2)
+	}
+	*h = append(*h, f)
+}
+
+func (h history) latest() *Failure { return &h[len(h)-1] }

@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/retry/retry"
+	"github.com/retry/retry/adapter"
 	"github.com/retry/retry/retrytest"
 )
 
@@ -160,7 +161,7 @@ func TestOuterLayerDoesNotDefeatAThrottle(t *testing.T) {
 func TestBudgetFuncHearsOfEachAttemptFirst(t *testing.T) {
 	script := retrytest.NewScript(errLost)
 	var heard []int
-	budget := retry.NewBudgetFunc(9, func(used int) bool {
+	budget := adapter.NewBudgetFunc(9, func(used int) bool {
 		assert.Equal(t, used-1, script.Calls())
 		heard = append(heard, used)
 		return used < 3

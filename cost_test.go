@@ -59,8 +59,8 @@ func TestZeroWaitMakesNoTimer(t *testing.T) {
 		p := retry.Policy{Backoff: retry.Constant(wait)}
 		return testing.AllocsPerRun(100, func() { _ = p.Do(context.Background(), retry.Idempotent(failTwice)) })
 	}
-	assert.LessOrEqual(t, allocs(0), 3.0, "one context for each attempt")
-	assert.Greater(t, allocs(1), 3.0)
+	assert.LessOrEqual(t, allocs(0), 4.0, "one context for each attempt, and the history")
+	assert.Greater(t, allocs(1), 4.0)
 }
 
 func TestMemoryIsConstantUnderUnlimited(t *testing.T) {

@@ -142,8 +142,8 @@ func TestMarkedEffectSurvivesAnAttemptTimeout(t *testing.T) {
 }
 
 func TestMessageHasOneClauseForWhyItStoppedAndNoEmptyOnes(t *testing.T) {
-	keyless := calling(instant(3), retry.AdapterWrite(retrytest.NewScript(errLost).Run))
-	assert.EqualError(t, layers(keyless, 3)(t.Context()),
+	post := calling(instant(3), keyless(retrytest.NewScript(errLost).Run))
+	assert.EqualError(t, layers(post, 3)(t.Context()),
 		"retry: gave up after 3 attempts: reply lost; outcome uncertain: find out whether it happened before repeating it")
 
 	untidy := retry.Transient(errors.Join(errors.New("first;\n\n"), errors.New(""), errors.New("second\n"))) //nolint:revive // untidy on purpose

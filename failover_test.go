@@ -99,7 +99,7 @@ func TestFailoverLeavesAnOpOnlyWhenThatIsSafe(t *testing.T) {
 		"keyed, lost, then 401":       {withKey, []error{errLost, status(401)}, "aa", true},
 		"once, throttled":             {retry.AtMostOnce, []error{status(429)}, "ab", false},
 		"once, lost":                  {retry.AtMostOnce, []error{errLost}, "a", true},
-		"idempotent over keyless":     {inside(retry.AdapterWrite), []error{errLost}, "ab", false},
+		"idempotent over keyless":     {inside(keyless), []error{errLost}, "ab", false},
 		"idempotent over keyed":       {inside(withKey), []error{errLost}, "aaa", true},
 		"idempotent over at-most-one": {inside(retry.AtMostOnce), []error{errLost}, "a", true},
 	} {
@@ -155,8 +155,8 @@ func TestOpenBreakerAndEmptyThrottleBindOnlyTheirOp(t *testing.T) {
 
 func TestEnclosingCallSeesTheWritesOfEveryOp(t *testing.T) {
 	var r receivers
-	keyless := calling(instant(1), retry.AdapterWrite(r.named("a", errLost)))
-	both := calling(instant(2), retry.Failover(retry.Idempotent(keyless), retry.Idempotent(r.named("b", errDown))))
+	post := calling(instant(1), keyless(r.named("a", errLost)))
+	both := calling(instant(2), retry.Failover(retry.Idempotent(post), retry.Idempotent(r.named("b", errDown))))
 	assert.ErrorIs(t, instant(9).Do(t.Context(), retry.AtMostOnce(then(both, errDown))), retry.ErrUncertain)
 	assert.Equal(t, "ab", r.order.String())
 
@@ -194,7 +194,7 @@ func TestKeyedFailoverStopsTheOpsAroundIt(t *testing.T) {
 
 func TestFailoverKeepsWhatAnEarlierOpSaid(t *testing.T) {
 	var r receivers
-	write := retry.Idempotent(calling(instant(1), retry.AdapterWrite(r.named("", errLost, errDown))))
+	write := retry.Idempotent(calling(instant(1), keyless(r.named("", errLost, errDown))))
 	assert.ErrorIs(t, instant(2).Do(t.Context(), retry.Failover(write, write)), retry.ErrUncertain)
 
 	p, clock := fake(3)

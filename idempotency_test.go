@@ -109,7 +109,7 @@ func TestWhatEachKindRepeatsAndReports(t *testing.T) {
 		{"once, rejected", retry.AtMostOnce, []error{status(400)}, 1, retry.ErrNotRetryable, retry.EffectNone, false},
 		{"once, unknown", retry.AtMostOnce, []error{errBoom}, 1, retry.ErrNotRetryable, retry.EffectUnknown, true},
 		{"once, applied", retry.AtMostOnce, []error{applied}, 1, retry.ErrUncertain, retry.EffectApplied, true},
-		{"unkeyed, lost", retry.AdapterWrite, []error{errDown, errLost}, 2, retry.ErrUncertain, retry.EffectUnknown, true},
+		{"unkeyed, lost", keyless, []error{errDown, errLost}, 2, retry.ErrUncertain, retry.EffectUnknown, true},
 		{"keyed, lost", withKey, []error{errLost}, 3, retry.ErrExhausted, retry.EffectUnknown, true},
 		{"keyed, never sent", withKey, []error{errDown}, 3, retry.ErrExhausted, retry.EffectNone, false},
 		{"keyed, lost, then 401", withKey, []error{errLost, status(401)}, 2, retry.ErrNotRetryable, retry.EffectUnknown, true},
@@ -120,7 +120,7 @@ func TestWhatEachKindRepeatsAndReports(t *testing.T) {
 	for _, c := range cases {
 		t.Run(c.name, func(t *testing.T) {
 			script := retrytest.NewScript(c.steps...)
-			e := asError(t, instant(0).Do(t.Context(), c.op(script.Run)))
+			e := asError(t, do(t.Context(), instant(0), c.op(script.Run)))
 			assert.Equal(t, c.calls, script.Calls())
 			assert.Equal(t, c.reason, e.Reason)
 			assert.Equal(t, c.effect, e.Effect)

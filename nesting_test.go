@@ -181,17 +181,17 @@ func TestWhoVouchesForAWrite(t *testing.T) {
 		{"idempotent over at-most-once", kinds{retry.Idempotent, retry.AtMostOnce}, false, "at-most-once"},
 		{"keyed over at-most-once", kinds{withKey("k"), retry.AtMostOnce}, false, "at-most-once"},
 		{"at-most-once, far down", kinds{retry.Idempotent, retry.Idempotent, withKey("k"), retry.AtMostOnce}, false, "at-most-once"},
-		{"idempotent over keyless", kinds{retry.Idempotent, retry.AdapterWrite}, true, ""},
+		{"idempotent over keyless", kinds{retry.Idempotent, keyless}, true, ""},
 		{"idempotent over any key", kinds{retry.Idempotent, withKey("other")}, true, ""},
 		{"keyed over its key", kinds{withKey("k"), withKey("k")}, true, ""},
 		{"keyed over a step", kinds{withKey("k"), withKey(retry.Key("k").Step("a").Step("b"))}, true, ""},
 		{"keyed over a look-alike", kinds{withKey("k"), withKey("k2")}, false, "does not come from this op"},
 		{"a step over its whole", kinds{withKey("k:a"), withKey("k")}, false, "does not come from this op"},
-		{"keyed over keyless", kinds{withKey("k"), retry.AdapterWrite}, false, "no idempotency key"},
-		{"keyless, beneath a step", kinds{withKey("k"), withKey("k:a"), retry.AdapterWrite}, false, "no idempotency key"},
-		{"keyless, vouched for on the way", kinds{withKey("k"), retry.Idempotent, retry.AdapterWrite}, true, ""},
+		{"keyed over keyless", kinds{withKey("k"), keyless}, false, "no idempotency key"},
+		{"keyless, beneath a step", kinds{withKey("k"), withKey("k:a"), keyless}, false, "no idempotency key"},
+		{"keyless, vouched for on the way", kinds{withKey("k"), retry.Idempotent, keyless}, true, ""},
 		{"at-most-once over keyed", kinds{retry.AtMostOnce, withKey("k")}, false, "uncertain"},
-		{"at-most-once over a vouched write", kinds{retry.AtMostOnce, retry.Idempotent, retry.AdapterWrite}, false, "uncertain"},
+		{"at-most-once over a vouched write", kinds{retry.AtMostOnce, retry.Idempotent, keyless}, false, "uncertain"},
 	}
 	for _, c := range cases {
 		for _, result := range []error{nil, errLost, errDown} {
@@ -261,13 +261,13 @@ func TestRecoveredPanicInAWriteStopsARepeat(t *testing.T) {
 
 func TestReconcileSettlesTheDoubtsBeneathIt(t *testing.T) {
 	asked, write := 0, retrytest.NewScript(errLost)
-	op := reconciled(retry.AtMostOnce(calling(instant(1), retry.AdapterWrite(write.Run))), &asked, retry.EffectNone, nil)
+	op := reconciled(retry.AtMostOnce(calling(instant(1), keyless(write.Run))), &asked, retry.EffectNone, nil)
 	err := layers(calling(instant(2), op), 4)(t.Context())
 	assert.Equal(t, 4, write.Calls(), "for the enclosing call too")
 	assert.NotErrorIs(t, err, retry.ErrUncertain)
 	assert.ErrorIs(t, err, errLost)
 	assert.ErrorAs(t, instant(1).Do(t.Context(), reconciled(
-		retry.AtMostOnce(calling(instant(1), retry.AdapterWrite(retrytest.NewScript(status(503)).Run))), &asked, retry.EffectNone, nil,
+		retry.AtMostOnce(calling(instant(1), keyless(retrytest.NewScript(status(503)).Run))), &asked, retry.EffectNone, nil,
 	)), new(*retry.StatusError))
 
 	write = retrytest.NewScript()
@@ -304,7 +304,7 @@ func TestEvidenceTravelsUp(t *testing.T) {
 	}{
 		{"transient", retry.Idempotent(then(nested(retry.Idempotent, status(503)), errSDK)), 3, retry.EffectUnknown},
 		{"rejected", retry.Idempotent(then(nested(retry.Idempotent, status(400)), errSDK)), 1, retry.EffectNone},
-		{"a throttled write", retry.AtMostOnce(then(nested(retry.AdapterWrite, status(429)), errSDK)), 3, retry.EffectNone},
+		{"a throttled write", retry.AtMostOnce(then(nested(keyless, status(429)), errSDK)), 3, retry.EffectNone},
 		{"a throttled read proves nothing", retry.AtMostOnce(then(nested(retry.Idempotent, status(429)), errSDK)), 1, retry.EffectUnknown},
 		{"a known error stands", retry.Idempotent(then(nested(retry.Idempotent, status(503)), status(500))), 1, retry.EffectUnknown},
 		{"a partly known join stands", retry.Idempotent(then(nested(retry.Idempotent, errLost), errors.Join(errLost, errSDK))), 1, retry.EffectUnknown},
@@ -328,19 +328,4 @@ func TestEvidenceTravelsUp(t *testing.T) {
 	p := instant(3)
 	p.Classifier = retry.RetryStatuses(500)
 	assert.Equal(t, 3, asError(t, p.Do(t.Context(), retry.Idempotent(then(nested(retry.Idempotent, status(500)), errSDK)))).Attempts)
-}
-
-func TestBindKey(t *testing.T) {
-	require.NoError(t, instant(2).Do(t.Context(), keyed("k", func(ctx context.Context) error {
-		attempt, _ := retry.AttemptFrom(ctx)
-		varying := fmt.Sprint(attempt.Number)
-		assert.NoError(t, retry.BindKey(ctx, "k", "the same"))
-		assert.NoError(t, retry.BindKey(ctx, "not the op's", varying))
-		if attempt.Number == 1 {
-			assert.NoError(t, retry.BindKey(ctx, "k:step", varying))
-			return errLost
-		}
-		assert.ErrorIs(t, retry.BindKey(ctx, "k:step", varying), retry.ErrKeyConflict)
-		return nil
-	})))
 }

@@ -51,7 +51,7 @@ func grow(t *testing.T, r *rand.Rand, depth int, key retry.Key) *node {
 	case 0:
 		n.op = retry.AtMostOnce(n.run)
 	case 1:
-		n.op = retry.AdapterWrite(n.run)
+		n.op = keyless(n.run)
 	case 2:
 		key = retry.Key(fmt.Sprint("fresh", r.Uint64()))
 		n.op = keyed(key, n.run)
@@ -78,6 +78,9 @@ func (n *node) vary(r *rand.Rand, shared retry.Policy) {
 	}
 	switch leaf, way := len(n.children) == 0, r.IntN(4); {
 	case way == 0 && leaf && !n.op.Idempotent:
+		if n.op.KeyRetention == keylessMark { // a Failover takes a request only inside an op
+			n.op = retry.AtMostOnce(n.run)
+		}
 		n.standby = grow(n.t, r, 0, "standby")
 		n.standby.op = retry.AtMostOnce(n.standby.run)
 	case way == 0 && n.op.Idempotent:
@@ -111,7 +114,7 @@ func (n *node) call(ctx context.Context) (err error) {
 			return 0, err
 		})
 	default:
-		return n.policy.Do(ctx, n.op)
+		return do(ctx, n.policy, n.op)
 	}
 	return err
 }

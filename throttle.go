@@ -22,8 +22,8 @@ type Throttle struct {
 	meter        nest.Meter
 }
 
-// token is one token in parts. Integers keep ten tenths equal to one.
-const token = 1_000_000
+// Whole parts keep ten tenths of a token equal to one.
+const partsPerToken = 1_000_000
 
 // NewThrottle returns a throttle that holds up to burst tokens, starts full and
 // earns ratio of a token for each success. NewThrottle(100, 0.1) suits most
@@ -33,18 +33,31 @@ func NewThrottle(burst int, ratio float64) *Throttle {
 		return &Throttle{problem: invalid("Policy.Throttle has burst %d and ratio %v; want finite numbers, not negative", burst, ratio)}
 	}
 	const most = math.MaxInt32
-	return &Throttle{burst: int64(min(burst, most)) * token, ratio: int64(math.Round(min(ratio, most) * token))}
+	return &Throttle{burst: int64(min(burst, most)) * partsPerToken, ratio: int64(math.Round(min(ratio, most) * partsPerToken))}
 }
 
-func (t *Throttle) take() bool {
-	for {
+// A token has paid for one retry. The zero token is none.
+type token struct{ from *Throttle }
+
+// take returns a token, if there is one. A nil throttle permits every retry, and needs none.
+func (t *Throttle) take() (_ token, ok bool) {
+	for t != nil {
 		taken := t.taken.Load()
-		if taken+token > t.burst {
-			return false
+		if taken+partsPerToken > t.burst {
+			return token{}, false
 		}
-		if t.taken.CompareAndSwap(taken, taken+token) {
-			return true
+		if t.taken.CompareAndSwap(taken, taken+partsPerToken) {
+			break
 		}
+	}
+	return token{t}, true
+}
+
+// giveBack returns the token of a retry that succeeded, or was not made.
+func (k *token) giveBack() {
+	if k.from != nil {
+		k.from.add(partsPerToken)
+		k.from = nil
 	}
 }
 
@@ -54,5 +67,12 @@ func (t *Throttle) add(parts int64) {
 		if taken == 0 || t.taken.CompareAndSwap(taken, max(taken-parts, 0)) {
 			return
 		}
+	}
+}
+
+// tellThrottleOfSuccess earns a part of a token, unless a nested call answers to the same throttle.
+func (c *call) tellThrottleOfSuccess(a attempt) {
+	if t := c.policy.Throttle; t != nil && !a.ctx.Shared(nest.Throttle) {
+		t.add(t.ratio)
 	}
 }

@@ -29,7 +29,7 @@ func (o *Outbox) attempt(ctx, store context.Context, j *job) {
 	step, request := retry.NewWorkflow(ctx), adapter.Request{Kind: adapter.Read}
 	if j.Next == StepSend {
 		o.observe(step, j.row, j.action, retry.Event{Kind: retry.EventAttempt, Attempt: j.Attempts + 1}, j.Started)
-		budget := retry.NewBudgetFunc(j.action.remaining(&j.ledger), func(used int) bool { return o.announce(store, j, announcement{attempts: used}) })
+		budget := adapter.NewBudgetFunc(j.action.remaining(&j.ledger), func(used int) bool { return o.announce(store, j, announcement{attempts: used}) })
 		step, request = retry.WithBudget(step, budget), o.sendRequest(store, j)
 	}
 

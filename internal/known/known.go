@@ -84,9 +84,16 @@ type Chain struct {
 // maxLinks ends the walk along a chain that is a cycle.
 const maxLinks = 1 << 15
 
-// Ends reports whether err can be followed to the end of every branch, with no
-// panic and no cycle.
-func (c Chain) Ends(err error) (ends bool) {
+// Readable returns err, unless to follow its chain would panic or never end. An
+// error that names its type then takes its place, so that errors.Is stays safe.
+func (c Chain) Readable(err error) error {
+	if err == nil || c.ends(err) {
+		return err
+	}
+	return fmt.Errorf("a %T whose chain of errors has a nil pointer or a cycle", err)
+}
+
+func (c Chain) ends(err error) (ends bool) {
 	defer func() { _ = recover() }() // ends is still false
 	return c.endsWithin(err, maxLinks)
 }

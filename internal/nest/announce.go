@@ -1,16 +1,35 @@
 package nest
 
-// Announce calls the BeforeUnsafe of each enclosing call that the write w, which is
-// about to be made, would stop. If it returns an error, w must not be made.
+// Announce tells the calls around c that its write, if it is one, is about to be made.
+// If it returns an error, the write must not be.
+func (c *Call) Announce() error {
+	w := c.OwnWrite()
+	if w == 0 {
+		return nil
+	}
+	if err := c.Outer().announce(w); err != nil {
+		return err
+	}
+
+	// A call that has returned passes nothing on, so to the call around it the write stays uncertain.
+	for a := c.parent; a.call.parent != nil; a = a.call.parent {
+		if w = a.call.outward(w); a.call.returned.Load() {
+			a.call.parent.call.AddWrites(Writes{Uncertain: w})
+		}
+	}
+	return nil
+}
+
+// announce calls the BeforeUnsafe of each enclosing call that the write w would stop.
 // Only a Commit is known to be Final beforehand.
-func (l Limits) Announce(w Write) error {
+func (l Limits) announce(w Write) error {
 	for a := range l.Enclosing() {
 		c, stops := a.call, StopsAll
-		if c.kind == Keyed { // to a call with no key, a keyless write is safe or is its own effect
-			stops = c.kind.StoppedBy()
+		if c.Kind == Keyed { // to a call with no key, a keyless write is safe or is its own effect
+			stops = c.Kind.StoppedBy()
 		}
-		if c.beforeUnsafe != nil && w&stops != 0 {
-			if err := c.beforeUnsafe(w&Final != 0); err != nil {
+		if c.BeforeUnsafe != nil && w&stops != 0 {
+			if err := c.BeforeUnsafe(w&Final != 0); err != nil {
 				return err
 			}
 		}

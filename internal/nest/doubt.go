@@ -8,15 +8,14 @@ type Doubt struct {
 	Own    Writer   // the call, if it may have had an effect
 	Nested Write    // the writes in it, as the op around it sees them
 	Apart  *Attempt // see Detach; may be nil
-	NewKey bool     // Own's key was made up for it, so a repeat of the call would have another
+	NewKey bool     // as in Terms
 }
 
 // Doubt returns the evidence for the error of c. Own says that c itself may have had an effect.
 func (c *Call) Doubt(ctx context.Context, own bool) *Doubt {
-	w := c.NestedWrites()
-	d := &Doubt{Nested: c.outward(w.Any() | w.Checkpointed), Apart: ApartFrom(ctx)}
+	d := &Doubt{Nested: c.outward(c.NestedWrites().all()), Apart: ApartFrom(ctx), NewKey: c.NewKey}
 	if own {
-		d.Own = c.writer()
+		d.Own = c.Writer
 	}
 	return d
 }

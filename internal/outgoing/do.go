@@ -10,21 +10,17 @@ import (
 	"github.com/retry/retry"
 	"github.com/retry/retry/internal/message"
 	"github.com/retry/retry/internal/nest"
-	"github.com/retry/retry/internal/seam"
 )
 
 // Do calls send, which sends r once, until it succeeds or p says to stop. Send
 // must use the context that it is given. Every failure is a *retry.Error, and one
 // whose Attempts is zero is a refusal: nothing was sent.
 func Do(ctx context.Context, p retry.Policy, r Request, send func(context.Context) error) error {
-	var c call // a literal would be built aside and copied
-	c.init(ctx, &p, &r)
+	c := newCall(ctx, &p, &r)
 	if refusal := c.admit(); refusal != nil {
 		return Refuse(ctx, p, r, *refusal)
 	}
-	_, err := retry.Get(c.declare(ctx), p, func(ctx context.Context) (struct{}, error) {
-		return struct{}{}, c.report(ctx, send(ctx))
-	})
+	err := retry.DoRequest(ctx, p, c.declare(), func(ctx context.Context) error { return c.report(ctx, send(ctx)) })
 	return c.end(&p, err)
 }
 
@@ -41,8 +37,8 @@ type call struct {
 	last       *SendError
 }
 
-func (c *call) init(ctx context.Context, p *retry.Policy, r *Request) {
-	c.Request, c.limits, c.noRetries, c.classifier = *r, nest.From(ctx), p.NoRetries, p.Classifier
+func newCall(ctx context.Context, p *retry.Policy, r *Request) call {
+	return call{Request: *r, limits: nest.From(ctx), noRetries: p.NoRetries, classifier: p.Classifier}
 }
 
 // admit returns why the request must not be sent, or nil.
@@ -58,17 +54,14 @@ func (c *call) admit() *Ending {
 	return nil
 }
 
-// declare returns the context that tells the retry loop about the request.
-func (c *call) declare(ctx context.Context) context.Context {
-	if c.Kind == Read && !c.Guarded && !c.Streaming && c.Earlier == 0 && c.Spent == 0 && c.FirstFailure == nil && c.BeforeUnsafe == nil {
-		return ctx // it is what retry.Get declares anyway
+// declare describes the request to the retry loop.
+func (c *call) declare() nest.Request {
+	r := nest.Request{
+		Writer: c.writer(), KeyRetention: c.KeyRetention, NewKey: c.NewKey, Streaming: c.Streaming, Guarded: c.Guarded,
+		Spent: c.Spent, Earlier: c.Earlier, Previous: c.Previous, FirstFailure: c.FirstFailure, BeforeUnsafe: c.BeforeUnsafe,
 	}
-	r := &seam.Request{
-		Context: ctx, Kind: c.Kind.inTree(), Streaming: c.Streaming, Guarded: c.Guarded, Earlier: c.Earlier, Previous: c.Previous,
-		Spent: c.Spent, FirstFailure: c.FirstFailure, BeforeUnsafe: c.BeforeUnsafe,
-	}
-	if c.Kind == Keyed {
-		r.Key, r.KeyRetention, r.NewKey = string(c.Key), c.KeyRetention, c.NewKey
+	if c.Kind != Keyed {
+		r.KeyRetention, r.NewKey = 0, false
 	}
 	if c.limits.Attempt != nil {
 		r.Spent += c.before.sends
@@ -104,15 +97,19 @@ func (c *call) report(ctx context.Context, err error) error {
 	if f.Resends > 0 {
 		e.Cost, c.sends = 1+f.Resends, c.sends+f.Resends
 	}
+	attempt := nest.From(ctx).Attempt
 	if e.ServerExhausted || e.Writes.Uncertain != 0 || e.Cost > 0 {
-		nest.From(ctx).Attempt.Tell(&e)
+		attempt.Tell(&e)
+	}
+	if f.Release != nil {
+		attempt.HoldReply(f.Release)
 	}
 	err = f.Err
 	if c.trackEffect(err); note.Advice != "" {
 		note.Err = err
 		err = &note
 	}
-	return &seam.Failure{Err: err, Release: f.Release}
+	return err
 }
 
 func (c *call) trackEffect(err error) {
@@ -157,12 +154,14 @@ func (c *call) remember(e *retry.Error) {
 // unless it is nil, when the reply has been read. If a timeout came first, Keep
 // returns context.DeadlineExceeded, and the send has failed.
 func Keep(ctx context.Context) (release context.CancelCauseFunc, err error) {
-	if a := nest.From(ctx).Attempt; a != nil && a.Timer != nil {
-		if release = a.Timer.Keep(); release == nil {
-			return nil, context.DeadlineExceeded
-		}
+	switch a := nest.From(ctx).Attempt; {
+	case a == nil || a.Timer == nil:
+		return nil, nil
+	case !a.Timer.Keep():
+		return nil, context.DeadlineExceeded
+	default:
+		return a.Timer.Cancel, nil
 	}
-	return release, nil
 }
 
 // PassedOn is for a send that succeeds with a reply which only says where else to send the

@@ -21,7 +21,7 @@ func Resends(ctx context.Context, r *Request) int {
 		own, before, limits = math.MaxInt, c.latestRun().cost(), c.limits
 	}
 	switch all := limits.Allowance(); {
-	case all.NoRetries:
+	case all.OneAttempt:
 		return 0
 	case all.Largest > 0:
 		own = min(own, all.Largest-all.Spent-before)

@@ -139,10 +139,11 @@ func (c *call) admitToRun() *Ending {
 		return r.refusal(retry.ErrExhausted, "the server has used up its own retries")
 	case c.noRetries:
 		return r.refusal(retry.ErrSuppressed, "retries are switched off")
-	case left.NoRetries, (left.Spent > 0 || r.resent) && r.sends >= left.Largest-left.Spent:
+	case left.OneAttempt, c.limits.GivesWay(c.writer(), r.mayHaveRun), (left.Spent > 0 || r.resent) && r.sends >= left.Largest-left.Spent:
 		c.store(r)
 		return r.refusal(retry.ErrExhausted, "the enclosing call has no attempts left")
 	}
+	c.limits.CountAttempt()
 	return nil
 }
 

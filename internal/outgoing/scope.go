@@ -6,6 +6,7 @@ import (
 
 	"github.com/retry/retry"
 	"github.com/retry/retry/internal/nest"
+	"github.com/retry/retry/internal/timer"
 )
 
 // A Scope is what is around a request. An adapter can use it to skip work that nothing would read.
@@ -29,20 +30,18 @@ func (s Scope) Budgeted() bool { return s.limits.Budgeted() }
 
 // Charge counts against every budget a send that the protocol's own library adds
 // to an attempt. If it returns false, one is spent, and the send must not go out.
-func (s Scope) Charge() bool { return s.limits.TakeExtra() }
+func (s Scope) Charge() bool {
+	paid := s.limits.TakeExtra()
+	if paid {
+		s.limits.CountAttempt()
+	}
+	return paid
+}
 
 // Clock returns the clock of the enclosing call, or nil for real time.
-func (s Scope) Clock() retry.Clock {
-	clock, _ := s.limits.Clock.(retry.Clock)
-	return clock
-}
+func (s Scope) Clock() retry.Clock { return s.limits.Clock }
 
 // Now returns the time on that clock.
-func (s Scope) Now() time.Time {
-	if clock := s.Clock(); clock != nil {
-		return clock.Now()
-	}
-	return time.Now()
-}
+func (s Scope) Now() time.Time { return timer.OrReal(s.limits.Clock).Now() }
 
 func (c *call) now() time.Time { return Scope{c.limits}.Now() }

@@ -1,24 +1,23 @@
-// Package timer has a timeout that can be stopped while its context lives on,
-// as when a reply has begun in time and its body is still to be read.
 package timer
 
 import (
 	"context"
 	"errors"
-	"math"
 	"sync"
 	"time"
 )
 
-// Source makes timeouts in a time of its own. A retry.Clock is one.
-type Source interface {
-	WithTimeout(ctx context.Context, d time.Duration) (context.Context, context.CancelFunc)
+// Timeouts say when the context of an attempt ends. Either duration may be Never.
+type Timeouts struct {
+	Deadline    time.Duration // shows in the context's Deadline, so nothing can lift it
+	Alarm       time.Duration // cancels it with context.DeadlineExceeded as the cause, unless it is stopped first
+	Cancellable bool          // Cancel is needed even if neither is set
 }
 
-// A Timer ends a context, with context.DeadlineExceeded as the cause, unless it
-// is stopped first. It never shows in the context's Deadline.
+// A Timer ends the context of an attempt. A nil Timer is that of a context with no timeouts.
 type Timer struct {
-	cancel context.CancelCauseFunc
+	endDeadline context.CancelFunc      // may be nil
+	cancel      context.CancelCauseFunc // may be nil
 
 	mu    sync.Mutex
 	alarm interface{ Stop() bool } // nil once stopped
@@ -26,23 +25,26 @@ type Timer struct {
 	kept  bool
 }
 
-// Never is the duration of a timer that only [Timer.Cancel] and [Timer.Release] end.
-const Never = time.Duration(math.MaxInt64)
-
-// Start returns a copy of ctx that ends after d. A nil source is real time.
-// Call [Timer.Release] when the context is no longer needed.
-func Start(ctx context.Context, source Source, d time.Duration) (context.Context, *Timer) {
+// Start returns a copy of ctx with these timeouts, counted from now.
+// Call [Timer.Release] when the attempt returns.
+func Start(ctx context.Context, clock Clock, now time.Time, limits Timeouts) (context.Context, *Timer) {
+	if limits == (Timeouts{Deadline: Never, Alarm: Never}) {
+		return ctx, nil
+	}
 	t := new(Timer)
-	switch {
-	case d == Never:
+	if limits.Deadline != Never {
+		ctx, t.endDeadline = withDeadline(ctx, clock, now, limits.Deadline)
+	}
+	switch _, isReal := clock.(realClock); {
+	case limits.Alarm != Never && isReal:
 		ctx, t.cancel = context.WithCancelCause(ctx)
-	case source == nil:
-		ctx, t.cancel = context.WithCancelCause(ctx)
-		t.alarm = time.AfterFunc(d, func() { t.cancel(context.DeadlineExceeded) })
-	default:
-		timed, release := source.WithTimeout(ctx, d)
+		t.alarm = time.AfterFunc(limits.Alarm, func() { t.cancel(context.DeadlineExceeded) })
+	case limits.Alarm != Never:
+		timed, release := clock.WithTimeout(ctx, limits.Alarm)
 		ctx, t.cancel = context.WithCancelCause(withValues{ctx, timed})
-		t.alarm = sourceAlarm{afterFunc(timed, func() { t.cancel(context.Cause(timed)) }), timed.Err, release}
+		t.alarm = fakeAlarm{afterFunc(timed, func() { t.cancel(context.Cause(timed)) }), timed.Err, release}
+	case limits.Cancellable:
+		ctx, t.cancel = context.WithCancelCause(ctx)
 	}
 	return ctx, t
 }
@@ -56,8 +58,11 @@ func afterFunc(ctx context.Context, f func()) (stop func() bool) {
 	return context.AfterFunc(ctx, f)
 }
 
-// Stop stops the timer, and reports whether that was in time. The context goes on.
+// Stop stops the alarm, and reports whether that was in time. The context goes on.
 func (t *Timer) Stop() bool {
+	if t == nil {
+		return true
+	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.alarm != nil {
@@ -66,42 +71,63 @@ func (t *Timer) Stop() bool {
 	return !t.late
 }
 
-// Keep is Stop for a context that must outlive Release, and returns the function
-// that ends it. If it is too late for that, it returns nil. Call it and Release
-// on one goroutine.
-func (t *Timer) Keep() context.CancelCauseFunc {
-	if t.kept = t.Stop(); !t.kept {
-		return nil
-	}
-	return t.cancel
+// Keep is Stop for a context that must outlive Release. If it is in time, the context
+// lasts until Cancel or its deadline. Call it and Release on one goroutine.
+func (t *Timer) Keep() bool {
+	t.kept = t.Stop()
+	return t.kept
 }
 
-// Release stops the timer and ends the context, unless that was kept.
+// Release ends the context, unless that was kept.
 func (t *Timer) Release() {
-	if !t.kept {
+	if t != nil && !t.kept {
 		t.Cancel(nil)
 	}
 }
 
-// Cancel stops the timer and ends the context with cause, which may be nil.
+// Cancel ends the context with cause, which may be nil.
 func (t *Timer) Cancel(cause error) {
-	t.Stop()
-	t.cancel(cause)
+	if t.Stop(); t.cancel != nil {
+		t.cancel(cause)
+	}
+	if t.endDeadline != nil {
+		t.endDeadline()
+	}
 }
 
-type sourceAlarm struct {
+// An Error is a timeout that its op saw as a cancellation, because it came from an alarm.
+// It matches all else that the op's error does, which is why it has no Unwrap.
+type Error struct {
+	Err  error
+	Text string
+}
+
+func (e Error) Error() string { return e.Text }
+
+// Timeout is true.
+func (e Error) Timeout() bool { return true }
+
+// Is serves errors.Is.
+func (e Error) Is(target error) bool {
+	return target == context.DeadlineExceeded || target != context.Canceled && errors.Is(e.Err, target)
+}
+
+// As serves errors.As.
+func (e Error) As(target any) bool { return errors.As(e.Err, target) }
+
+type fakeAlarm struct {
 	stop    func() bool
 	err     func() error
 	release context.CancelFunc
 }
 
-func (a sourceAlarm) Stop() bool {
+func (a fakeAlarm) Stop() bool {
 	defer a.release()
 	return a.stop() || !errors.Is(a.err(), context.DeadlineExceeded) // a cancellation is no timeout
 }
 
-// withValues has the values of a source's timeout for as long as that runs,
-// which is how a fake clock finds the timeout that an op is waiting for.
+// withValues has the values of a fake clock's timeout for as long as that runs,
+// which is how that clock finds the timeout that an op is waiting for.
 //
 //nolint:containedctx // it is a derived context
 type withValues struct {
