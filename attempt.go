@@ -18,16 +18,14 @@ type attempt struct {
 	start time.Time // zero unless a setting needs the time
 	err   error
 
-	hasTimeout  bool // an AttemptTimeout
 	untilCommit bool // its alarm is that of CommitTimeout
 	timedOut    bool // it ran into a deadline
 	cutOff      bool // it ran into its alarm
 }
 
-// start counts an attempt, and gives it a context with the policy's timeouts, which nested calls can find.
-func (c *call) start(at nest.Position) attempt {
+// start counts a new attempt, and gives it a context with the policy's timeouts, which nested calls can find.
+func (c *call) start(a *attempt, at *nest.Position) {
 	p := &c.policy
-	a := attempt{hasTimeout: p.AttemptTimeout > 0}
 	if p.needsStartTime() || c.op.KeyRetention > 0 {
 		a.start = c.clock.Now()
 	}
@@ -41,7 +39,6 @@ func (c *call) start(at nest.Position) attempt {
 	timeouts.Cancellable, a.untilCommit = at.Cancellable, timeouts.Alarm == p.CommitTimeout
 	ctx, t := timer.Start(c.ctx, c.clock, a.start, timeouts)
 	a.ctx = c.node.Begin(ctx, t, at)
-	return a
 }
 
 // run calls f under a's context, and then ends that context, unless f has kept it.
@@ -65,15 +62,15 @@ func keep[T any](ctx context.Context, value T) T {
 }
 
 // recordSuccess tells the throttle and the breaker of an attempt that went well.
-func (c *call) recordSuccess(a attempt) {
-	c.last, c.previous = a, nil
+func (c *call) recordSuccess(a *attempt) {
+	c.last, c.previous = a.ctx, nil
 	c.token.giveBack()
 	c.tellThrottleOfSuccess(a)
 	c.tellBreakerOfSuccess(a)
 }
 
 // examine describes the failure of a, and tells the breaker.
-func (c *call) examine(a attempt) Failure {
+func (c *call) examine(a *attempt) Failure {
 	if w := writesIn(a.err, c.node, c.op.Key); w != 0 {
 		c.node.AddWrites(nest.Writes{Uncertain: w})
 	}
@@ -82,7 +79,7 @@ func (c *call) examine(a attempt) Failure {
 	}
 	nested := a.ctx.Evidence()
 	f := Failure{Attempt: a.ctx.Number, Err: a.err, Cost: costOf(a.err, &nested), Start: a.start, End: c.clock.Now()}
-	j := judge{classifier: c.policy.Classifier, kind: a.ctx.Kind(), now: f.End, timedOut: a.hasTimeout && a.timedOut}
+	j := judge{classifier: c.policy.Classifier, kind: a.ctx.Kind(), now: f.End, timedOut: a.timedOut && c.policy.AttemptTimeout > 0}
 	f.Verdict, _ = j.classify(a.err, &nested)
 	c.tellBreakerOfFailure(a, &f, &nested)
 	if nested.Committed {
@@ -92,14 +89,14 @@ func (c *call) examine(a attempt) Failure {
 }
 
 // recordFailure makes f, the failure of a, the one that the next step goes by.
-func (c *call) recordFailure(a attempt, f Failure) {
+func (c *call) recordFailure(a *attempt, f Failure) {
 	nested := a.ctx.Evidence()
 	if nested.Checkpointed {
 		c.state.restart()
 	}
 	c.state.add(&c.policy, &c.op, &f)
 	c.history.add(f)
-	c.last, c.previous, c.token = a, f.Err, token{}
+	c.last, c.previous, c.token = a.ctx, f.Err, token{}
 	c.nestedUncertain = c.nestedUncertain || nested.Cost > 0 && errors.Is(f.Err, ErrUncertain)
 	c.readWrites()
 }

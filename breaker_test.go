@@ -182,3 +182,29 @@ func TestInvalidSettingsOfTheOtherWaysToCall(t *testing.T) {
 		assert.ErrorContains(t, p.Validate(), field)
 	}
 }
+
+func TestBreakerHearsOfAnAttemptWhoseNestedCallWasCancelled(t *testing.T) {
+	p := retry.Policy{MaxAttempts: 1, Breaker: new(retry.Breaker), Clock: retrytest.NewClock()}
+	requests := 0
+	for range 200 {
+		_ = p.Do(t.Context(), retry.Idempotent(func(ctx context.Context) error {
+			ctx, giveUp := context.WithCancel(ctx) // as the op's own watchdog would
+			defer giveUp()
+			return retry.Transient(p.Do(ctx, retry.Idempotent(func(ctx context.Context) error {
+				requests++
+				giveUp()
+				return ctx.Err()
+			})))
+		}))
+	}
+	assert.Equal(t, 20, requests)
+}
+
+func TestOpThatMakesUpForANestedFailureDoesNotCloseTheirBreaker(t *testing.T) {
+	p, _ := breaking()
+	script := retrytest.NewScript(errLost)
+	for range 10 {
+		_ = p.Do(t.Context(), retry.Idempotent(then(calling(p, retry.Idempotent(script.Run)), nil)))
+	}
+	assert.Equal(t, 3, script.Calls())
+}

@@ -5,7 +5,9 @@ import (
 	"crypto/x509"
 	"errors"
 	"strings"
+	"sync"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -212,4 +214,92 @@ func TestEnclosingCallNeverRefusesAnUntriedOp(t *testing.T) {
 		}
 		return instant(3).Do(ctx, all)
 	}, 3)(t.Context()))
+}
+
+func TestNestedCallGivesWayOnlyIfTheFailoverCanMoveOn(t *testing.T) {
+	write := func(key retry.Key) func(runFunc) runFunc {
+		return func(send runFunc) runFunc { return calling(instant(3), keyed(key, send)) }
+	}
+	read := func(send runFunc) runFunc { return layers(send, 3) }
+	after := func(first runFunc, inner func(runFunc) runFunc) func(runFunc) runFunc {
+		return func(send runFunc) runFunc {
+			return func(ctx context.Context) error { return errors.Join(first(ctx), inner(send)(ctx)) }
+		}
+	}
+	checkpoint := func(ctx context.Context) error { retry.Checkpoint(ctx); return nil }
+	withKey := func(run runFunc) retry.Op { return keyed("k", run) }
+	for name, c := range map[string]struct {
+		declare func(runFunc) retry.Op
+		nested  func(runFunc) runFunc
+		failure error
+		order   string
+	}{
+		"a read":                          {retry.Idempotent, read, errLost, "ab"},
+		"a write that was not sent":       {withKey, write("k"), errDown, "ab"},
+		"the same, further down":          {retry.AtMostOnce, func(send runFunc) runFunc { return write("k")(write("k")(send)) }, errDown, "ab"},
+		"a read in an at-most-once op":    {retry.AtMostOnce, read, status(503), "aa"},
+		"a refused read, after who knows": {withKey, read, status(429), "aa"},
+		"a keyed write in doubt":          {retry.Idempotent, write("made-up"), errLost, "aa"},
+		"a read after a keyed write":      {retry.Idempotent, after(write("made-up")(succeed), read), errDown, "aa"},
+		"a read after Commit":             {retry.Idempotent, after(retry.Commit, read), errLost, "aa"},
+		"a write after a checkpoint":      {withKey, after(checkpoint, write("k")), errDown, "aa"},
+	} {
+		var r receivers
+		runs, nested := 0, c.nested(r.named("a", c.failure, nil))
+		first := c.declare(func(ctx context.Context) error { runs++; return nested(ctx) })
+		require.NoError(t, instant(2).Do(t.Context(), retry.Failover(first, c.declare(r.named("b")))), name)
+		assert.Equal(t, c.order, r.order.String(), name)
+		assert.Equal(t, 1, runs, name)
+	}
+}
+
+func TestWriteInFlightKeepsANestedCallFromGivingWay(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var r receivers
+		both := func(ctx context.Context) error {
+			var wg sync.WaitGroup
+			defer wg.Wait()
+			wg.Go(func() {
+				assert.NoError(t, instant(1).Do(ctx, keyed("other", func(context.Context) error { time.Sleep(time.Second); return nil })))
+			})
+			synctest.Wait()
+			return instant(3).Do(ctx, keyed("k", r.named("a", errDown, nil)))
+		}
+		require.NoError(t, instant(2).Do(t.Context(), retry.Failover(retry.AtMostOnce(both), retry.AtMostOnce(r.named("b")))))
+		assert.Equal(t, "aa", r.order.String())
+	})
+}
+
+func TestFailoverInsideAFailoverTriesAllItsOps(t *testing.T) {
+	var r receivers
+	region := func(first, second runFunc) retry.Op {
+		return retry.Idempotent(calling(instant(0), retry.Failover(retry.Idempotent(first), retry.Idempotent(second))))
+	}
+	require.NoError(t, instant(0).Do(t.Context(), retry.Failover(region(r.named("a", errLost), r.named("b")), region(r.named("c", errLost), r.named("d", errLost)))))
+	require.NoError(t, instant(0).Do(t.Context(), retry.Failover(region(r.named("a", errLost), r.named("b", errLost)), region(r.named("c", errLost), r.named("d")))))
+	assert.Equal(t, "ab"+"abcd", r.order.String())
+}
+
+func TestFailoverWaitsOnTheCurveForEachReceiversFailure(t *testing.T) {
+	var r receivers
+	p, clock := fake(4)
+	p.Backoff = retry.Constant(time.Second)
+	p.BackoffFor = func(f retry.Failure) retry.Backoff {
+		if f.Verdict.Class == retry.ClassThrottled {
+			return retry.Constant(time.Minute)
+		}
+		return nil
+	}
+	require.Error(t, p.Do(t.Context(), retry.Failover(retry.Idempotent(r.named("a", status(429))), retry.Idempotent(r.named("b", errLost)))))
+	assert.Equal(t, []time.Duration{0, time.Minute, time.Second}, clock.Sleeps())
+}
+
+func TestUnlimitedCallDoesNotWaitForABreakerWhileAnOpIsUntried(t *testing.T) {
+	broken, clock := breaking()
+	reached(t, broken, 3, errLost)
+	broken.MaxAttempts = retry.Unlimited
+	var r receivers
+	require.NoError(t, instant(0).Do(t.Context(), retry.Failover(retry.Idempotent(calling(broken, retry.Idempotent(r.named("a")))), retry.Idempotent(r.named("b")))))
+	assert.Equal(t, "b", r.order.String())
+	assert.Empty(t, clock.Sleeps())
 }

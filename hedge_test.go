@@ -353,3 +353,79 @@ func TestInvalidHedgeRunsNothing(t *testing.T) {
 	assert.ErrorIs(t, err, retry.ErrInvalid)
 	assert.Zero(t, started.Load())
 }
+
+func TestHedgesInsideHedgesShareOneLimit(t *testing.T) {
+	for _, inner := range []time.Duration{300 * ms, time.Second, 1500 * ms} {
+		synctest.Test(t, func(t *testing.T) {
+			var requests atomic.Int64
+			_, err := retry.Hedge(t.Context(), instant(3), eager(), func(ctx context.Context) (int, error) {
+				return retry.Hedge(ctx, instant(3), &retry.Hedger{Delay: inner, Extra: 100}, legs(&requests, leg{time.Minute, errLost}))
+			})
+			assert.ErrorIs(t, err, retry.ErrExhausted)
+			assert.EqualValues(t, 3, requests.Load(), inner)
+		})
+	}
+}
+
+func TestFailoverWithAKeyedWriteIsRefusedInsideAHedge(t *testing.T) {
+	write := retrytest.NewScript()
+	nested := retry.Idempotent(calling(instant(1), keyed("k", write.Run)))
+	for _, op := range []retry.Op{
+		retry.Failover(keyed("k", write.Run), keyed("k", write.Run)),
+		retry.Failover(retry.Idempotent(write.Run), keyed("k", write.Run)),
+		retry.Failover(nested, nested),
+	} {
+		_, err := retry.Hedge(t.Context(), retry.Policy{}, eager(), func(ctx context.Context) (int, error) {
+			return 0, layers(calling(instant(2), op), 1)(ctx)
+		})
+		assert.ErrorIs(t, err, retry.ErrInvalid)
+		assert.ErrorContains(t, err, "two receivers")
+	}
+	assert.Zero(t, write.Calls())
+}
+
+func TestFinalAnswerToTheOriginalAttemptEndsTheRace(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var started atomic.Int64
+		began := time.Now()
+		_, err := retry.Hedge(t.Context(), retry.Policy{Timeout: time.Hour}, eager(), legs(&started, leg{1500 * ms, status(404)}, leg{takes: 2 * time.Hour}))
+		assert.Equal(t, retry.ErrNotRetryable, asError(t, err).Reason)
+		assert.ErrorContains(t, err, "404")
+		assert.Equal(t, 2, asError(t, err).Attempts)
+		assert.Equal(t, 1500*ms, time.Since(began))
+	})
+}
+
+func TestWriteThatStartsAfterItsCallHasReturnedIsToldToTheOpAround(t *testing.T) {
+	for name, leave := range map[string]func(ctx context.Context, late runFunc){
+		"a hedge's loser": func(ctx context.Context, late runFunc) {
+			_, _ = retry.Hedge(ctx, retry.Policy{}, eager(), func(ctx context.Context) (int, error) {
+				if attempt, _ := retry.AttemptFrom(ctx); attempt.Number == 1 {
+					return 0, late(context.WithoutCancel(ctx))
+				}
+				return 0, nil
+			})
+		},
+		"a call on a goroutine": func(ctx context.Context, late runFunc) {
+			_ = layers(func(ctx context.Context) error {
+				go layers(late, 1)(ctx) //nolint:errcheck // nobody waits for it
+				time.Sleep(time.Second)
+				return nil
+			}, 1)(ctx)
+		},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			write := retrytest.NewScript()
+			err := instant(3).Do(t.Context(), retry.AtMostOnce(func(ctx context.Context) error {
+				leave(ctx, func(ctx context.Context) error {
+					time.Sleep(time.Minute)
+					return instant(1).Do(ctx, keyed(retry.NewKey(), write.Run))
+				})
+				time.Sleep(time.Hour)
+				return errDown
+			}))
+			assert.ErrorIs(t, err, retry.ErrUncertain, name)
+			assert.Equal(t, 1, write.Calls(), name)
+		})
+	}
+}

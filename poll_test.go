@@ -125,3 +125,43 @@ func TestPollThatGivesUpDoesNotRestartItsJob(t *testing.T) {
 	assert.ErrorIs(t, err, retry.ErrUncertain)
 	assert.Equal(t, 1, jobs)
 }
+
+func TestPollGoesOnFromACheckpointWhateverItsLimit(t *testing.T) {
+	write := retrytest.NewScript()
+	_, err := retry.Poll(t.Context(), instant(1), func(ctx context.Context) (int, bool, error) {
+		err := instant(1).Do(ctx, retry.AtMostOnce(write.Run))
+		retry.Checkpoint(ctx)
+		return 0, write.Calls() == 3, err
+	})
+	require.NoError(t, err)
+}
+
+func TestPollWaitsForTheHintOfAFailureThatItsRoundTookForNotYet(t *testing.T) {
+	p, clock := fake(1)
+	p.Backoff, p.Rand = retry.Constant(time.Second), func() float64 { return 0 }
+	status := retrytest.NewScript(hinted(429, "30"), nil)
+	_, err := retry.Poll(t.Context(), p, func(ctx context.Context) (int, bool, error) {
+		return 0, layers(status.Run, 1)(ctx) == nil, nil
+	})
+	require.NoError(t, err)
+	assert.Equal(t, []time.Duration{30 * time.Second}, clock.Sleeps())
+}
+
+func TestLongRoundRestartsAPollsBackoff(t *testing.T) {
+	p, clock := fake(1)
+	p.Backoff, p.ResetAfter = retry.Exponential{Base: time.Second}, time.Minute
+	rounds := 0
+	_, err := retry.Poll(t.Context(), p, func(context.Context) (int, bool, error) {
+		if rounds++; rounds == 3 {
+			clock.Advance(time.Minute)
+		}
+		return 0, rounds == 4, nil
+	})
+	require.NoError(t, err)
+	assert.Equal(t, []time.Duration{time.Second, 2 * time.Second, time.Second}, clock.Sleeps())
+}
+
+func TestCommitMakesARoundThePollsLast(t *testing.T) {
+	_, err := retry.Poll(t.Context(), instant(3), func(ctx context.Context) (int, bool, error) { return 0, false, retry.Commit(ctx) })
+	assert.EqualError(t, err, "retry: stopped by Commit after 1 attempt: not done yet")
+}

@@ -71,7 +71,7 @@ func (t *Throttle) add(parts int64) {
 }
 
 // tellThrottleOfSuccess earns a part of a token, unless a nested call answers to the same throttle.
-func (c *call) tellThrottleOfSuccess(a attempt) {
+func (c *call) tellThrottleOfSuccess(a *attempt) {
 	if t := c.policy.Throttle; t != nil && !a.ctx.Shared(nest.Throttle) {
 		t.add(t.ratio)
 	}

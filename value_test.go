@@ -1,0 +1,164 @@
+package retry_test
+
+import (
+	"context"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"runtime"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/retry/retry"
+)
+
+// valueCalls are the ways to call that return what their function does.
+func valueCalls[T any]() map[string]func(context.Context, retry.Policy, func(context.Context) (T, error)) (T, error) {
+	type run = func(context.Context) (T, error)
+	return map[string]func(context.Context, retry.Policy, run) (T, error){
+		"Get":      retry.Get[T],
+		"SendOnce": retry.SendOnce[T],
+		"Send": func(ctx context.Context, p retry.Policy, f run) (T, error) {
+			return retry.Send(ctx, p, "k", func(ctx context.Context, _ retry.Key) (T, error) { return f(ctx) })
+		},
+		"Poll": func(ctx context.Context, p retry.Policy, f run) (T, error) {
+			return retry.Poll(ctx, p, func(ctx context.Context) (T, bool, error) {
+				value, err := f(ctx)
+				return value, true, err
+			})
+		},
+		"Hedge": func(ctx context.Context, p retry.Policy, f run) (T, error) {
+			return retry.Hedge(ctx, p, new(retry.Hedger), f)
+		},
+		"Get in Get": func(ctx context.Context, p retry.Policy, f run) (T, error) {
+			return retry.Get(ctx, p, func(ctx context.Context) (T, error) { return retry.Get(ctx, p, f) })
+		},
+	}
+}
+
+// collected runs the garbage collector until done is closed, and reports whether that happened.
+func collected(done <-chan struct{}, rounds int) bool {
+	for range rounds {
+		runtime.GC()
+		runtime.Gosched()
+		select {
+		case <-done:
+			return true
+		default:
+		}
+	}
+	return false
+}
+
+func TestTimeoutThatHasNotFiredLeavesAResponseReadable(t *testing.T) {
+	rest := make(chan struct{})
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		_ = http.NewResponseController(w).Flush()
+		select {
+		case <-rest:
+			_, _ = io.WriteString(w, "all of it")
+		case <-r.Context().Done():
+		}
+	}))
+	defer server.Close()
+
+	for name, call := range valueCalls[*http.Response]() {
+		for _, p := range []retry.Policy{{Timeout: time.Hour}, {AttemptTimeout: time.Hour}, {CommitTimeout: time.Hour}} {
+			var done <-chan struct{}
+			resp, err := call(t.Context(), p, func(ctx context.Context) (*http.Response, error) { //nolint:bodyclose // as body
+				done = ctx.Done()
+				req, _ := http.NewRequestWithContext(ctx, http.MethodGet, server.URL, nil)
+				return server.Client().Do(req)
+			})
+			require.NoError(t, err)
+			body := resp.Body
+			require.False(t, collected(done, 3), "%s: the Body is enough to keep the context", name)
+
+			rest <- struct{}{}
+			text, err := io.ReadAll(body)
+			assert.NoError(t, err, name)
+			assert.Equal(t, "all of it", string(text), name)
+			require.NoError(t, body.Close())
+			assert.True(t, collected(done, 1000), "%s: and it goes with the Body", name)
+		}
+	}
+}
+
+type (
+	transaction struct{ _ *int }
+	cursor      struct{ _ *int }
+	descriptor  int
+	object      struct{ Body io.ReadCloser }
+	letter      struct{ Body string }
+)
+
+func (*transaction) Rollback(context.Context) error { return nil }
+func (cursor) Close()                               {}
+func (descriptor) Close() error                     { return nil }
+
+func TestWhichValuesKeepTheirContext(t *testing.T) {
+	body := io.NopCloser(strings.NewReader("x"))
+	for name, c := range map[string]struct {
+		value any
+		kept  bool
+	}{
+		"a closer":           {body, true},
+		"with no pointer":    {descriptor(3), true},
+		"a cursor":           {cursor{}, true},
+		"a transaction":      {new(transaction), true},
+		"an object":          {&object{body}, true},
+		"by value":           {object{body}, true},
+		"embedded":           {struct{ *http.Response }{&http.Response{Body: body}}, true},
+		"nothing":            {nil, false},
+		"a number":           {42, false},
+		"a nil response":     {(*http.Response)(nil), false},
+		"embedded, and nil":  {struct{ *http.Response }{}, false},
+		"no body":            {&http.Response{Body: http.NoBody}, false},
+		"a nil body":         {&object{}, false},
+		"a body that's text": {letter{"x"}, false},
+	} {
+		var attempt context.Context
+		_, err := retry.Get(t.Context(), retry.Policy{Timeout: time.Hour}, func(ctx context.Context) (any, error) {
+			attempt = ctx
+			return c.value, nil
+		})
+		require.NoError(t, err)
+		assert.Equal(t, c.kept, attempt.Err() == nil, name)
+		runtime.KeepAlive(c.value)
+	}
+}
+
+func TestKeptContextStillEndsAtItsTimeout(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var attempt context.Context
+		began := time.Now()
+		_, err := retry.Get(context.Background(), retry.Policy{Timeout: time.Hour, CommitTimeout: time.Second}, func(ctx context.Context) (*transaction, error) {
+			attempt = ctx
+			return new(transaction), nil
+		})
+		require.NoError(t, err)
+		collected(nil, 10) // a cleanup from outside the bubble would crash the test
+		<-attempt.Done()
+		assert.Equal(t, time.Hour, time.Since(began))
+	})
+}
+
+func TestHedgeCancelsALoserWhoseValueIsInUse(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var contexts [2]context.Context
+		_, err := retry.Hedge(t.Context(), instant(2), eager(), func(ctx context.Context) (*transaction, error) {
+			attempt, _ := retry.AttemptFrom(ctx)
+			contexts[attempt.Number-1] = ctx
+			time.Sleep(time.Minute - time.Duration(attempt.Number)*time.Second) // so both succeed at once
+			return new(transaction), nil
+		})
+		require.NoError(t, err)
+		synctest.Wait()
+		assert.NotEqual(t, contexts[0].Err(), contexts[1].Err())
+	})
+}
