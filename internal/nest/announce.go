@@ -10,13 +10,11 @@ func (c *Call) Announce() error {
 	if err := c.Outer().announce(w); err != nil {
 		return err
 	}
-
-	// A call that has returned passes nothing on, so to the call around it the write stays uncertain.
-	for a := c.parent; a.call.parent != nil; a = a.call.parent {
-		if w = a.call.outward(w); a.call.returned.Load() {
-			a.call.parent.call.AddWrites(Writes{Uncertain: w})
-		}
-	}
+	s := ensure(&c.state)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.own = w
+	c.show(s, w)
 	return nil
 }
 

@@ -40,7 +40,7 @@ func (l Limits) givesWay(failing *Call, w Writer, mayHaveRun bool) bool {
 		if ofWrite = ofWrite || w.Kind != Idempotent; mayHaveRun {
 			writes |= a.WriteOf(w)
 		}
-		writes |= op.nestedWritesBut(failing).all()
+		writes |= op.nestedWritesBut(failing)
 
 		// A read's failure proves nothing of an op that writes, and may have done so unseen.
 		unproven := !ofWrite && op.Kind != Idempotent

@@ -3,10 +3,12 @@ package sdk_test
 import (
 	"context"
 	"errors"
+	"io"
 	"log/slog"
 	"net/http"
 	"os"
 	"path/filepath"
+	"runtime"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -169,4 +171,29 @@ func TestExpiredCredentialsBlockAnOutboxOperation(t *testing.T) {
 
 	assert.NoError(t, errors.Join(err, <-stopped))
 	assert.Equal(t, outbox.Blocked, record.State)
+}
+
+func TestAnObjectStaysReadableUnderATimeoutThatHasNotFired(t *testing.T) {
+	returned := make(chan struct{})
+	server := serve(func(w http.ResponseWriter, _ *http.Request) {
+		_ = http.NewResponseController(w).Flush()
+		<-returned
+		_, _ = io.WriteString(w, "report")
+	})
+	defer server.Close()
+	client := impatientS3(server.URL)
+	policy, err := retry.Config{"timeout": "1h"}.Apply(retry.Policy{})
+	require.NoError(t, err)
+
+	object, err := retry.Get(t.Context(), policy, func(ctx context.Context) (*s3.GetObjectOutput, error) {
+		return client.GetObject(ctx, &s3.GetObjectInput{Bucket: aws.String(bucket), Key: aws.String("report")})
+	})
+	close(returned)
+	require.NoError(t, err)
+	defer object.Body.Close()
+	runtime.GC()
+
+	text, err := io.ReadAll(object.Body)
+	require.NoError(t, err)
+	assert.Equal(t, "report", string(text))
 }
