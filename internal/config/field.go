@@ -1,8 +1,8 @@
-package retry
+package config
 
 import (
 	"fmt"
-	"reflect"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -11,90 +11,21 @@ import (
 	"unicode/utf8"
 )
 
-// A setting is one field of a draft, under its name in a Config.
-type setting struct {
-	name string
-	field
-}
-
-// A field reads and writes one value of a draft.
+// A field reads and writes one kind of value.
 type field struct {
 	want string                 // what set accepts
 	set  func(text string) bool // reports whether text is valid
 	get  func() any             // in a form whose text set accepts
 }
 
-const statusesName = "retry_statuses"
+// unlimitedAttempts is retry.Unlimited.
+const unlimitedAttempts = -1
 
-var curveNames = []string{"base", "cap", "factor", "jitter"}
+// ValidFactor reports whether a curve can grow by f.
+func ValidFactor(f float64) bool { return f >= 1 && !math.IsInf(f, 0) }
 
-// settings is the table of what a Config can set. Where zero in a Policy stands for
-// a default or for no limit, a setting refuses it: a person who writes 0 means neither.
-func (d *draft) settings() []setting {
-	return []setting{
-		{"name", labelField(&d.Name)},
-		{"max_attempts", limitField(&d.MaxAttempts, Unlimited)},
-		{"budget", limitField(&d.Budget, 0)},
-		{"no_retries", switchField(&d.NoRetries)},
-		{"timeout", durationField(&d.Timeout)},
-		{"attempt_timeout", durationField(&d.AttemptTimeout)},
-		{"commit_timeout", durationField(&d.CommitTimeout)},
-		{"reset_after", durationField(&d.ResetAfter)},
-		{"retry_after_max", waitField(&d.RetryAfter.Max)},
-		{"base", waitField(&d.curve.Base)},
-		{"cap", waitField(&d.curve.Cap)},
-		{"factor", numberField(&d.curve.Factor, func(f float64) bool { return f != 0 && validFactor(f) }, nil, "a number of 1 or more, such as 1.5")},
-		{"jitter", numberField(&d.curve.Jitter, validJitter, map[string]float64{"none": 0, "equal": 0.5, "full": 1},
-			`a number from 0 to 1, or "none", "equal" or "full"`)},
-		{statusesName, statusesField(&d.statuses)},
-	}
-}
-
-func findSetting(settings []setting, name string) (setting, error) {
-	bare := strings.NewReplacer("_", "", "-", "").Replace
-	var names []string
-	for _, s := range settings {
-		if strings.EqualFold(bare(s.name), bare(strings.TrimSpace(name))) {
-			return s, nil
-		}
-		names = append(names, s.name)
-	}
-	return setting{}, badConfig("unknown setting %.40q; want one of %s", name, strings.Join(names, ", "))
-}
-
-// read sets s to a value as a decoder gives it.
-func (s setting) read(value any) error {
-	text, list := asWritten(value)
-	switch {
-	case value == nil:
-		return badConfig("%s has no value; want %s", s.name, s.want)
-	case reflect.TypeOf(value).Kind() == reflect.Map:
-		return badConfig("%s has an object; want %s", s.name, s.want)
-	case len(text) > maxConfigSize:
-		return badConfig("%s is longer than %d bytes", s.name, maxConfigSize)
-	case list && s.name != statusesName:
-		return badConfig("%s is a list or several words, %.40q; want %s", s.name, text, s.want)
-	case !s.set(strings.TrimSpace(text)):
-		return badConfig("%s is %.40q; want %s", s.name, text, s.want)
-	}
-	return nil
-}
-
-// asWritten returns a decoded value as a person would write it, and whether it is a list.
-func asWritten(value any) (text string, list bool) {
-	switch v := reflect.ValueOf(value); v.Kind() {
-	case reflect.Float64:
-		return strconv.FormatFloat(v.Float(), 'f', -1, 64), false
-	case reflect.Slice:
-		items := make([]string, v.Len())
-		for i := range items {
-			items[i] = fmt.Sprint(v.Index(i))
-		}
-		return strings.Join(items, ","), true
-	default:
-		return fmt.Sprint(value), false
-	}
-}
+// ValidJitter reports whether j is a share of a wait.
+func ValidJitter(j float64) bool { return j >= 0 && j <= 1 }
 
 func labelField(to *string) field {
 	const longest = 256
@@ -121,7 +52,7 @@ func limitField(to *int, unlimited int) field {
 		},
 		set: func(text string) bool {
 			n, err := strconv.Atoi(strings.TrimSuffix(text, ".0"))
-			if n == Unlimited || strings.EqualFold(text, "unlimited") {
+			if n == unlimitedAttempts || strings.EqualFold(text, "unlimited") {
 				*to = unlimited
 				return true
 			}

@@ -1,4 +1,4 @@
-package retry
+package config
 
 import (
 	"fmt"
@@ -7,24 +7,6 @@ import (
 	"unicode"
 	"unicode/utf8"
 )
-
-const maxConfigSize = 64 << 10
-
-var errConfigTooLong = badConfig("it is longer than %d bytes", maxConfigSize)
-
-// ParseConfig reads the settings that [Config] lists from text such as
-//
-//	max_attempts=5 base=250ms cap=2s timeout=10s retry_statuses=500,409
-//
-// Spaces, commas, semicolons or line ends go between settings, and "=" or ":" between a
-// name and its value. A name, a value or the whole text may be in quotes, and a list in
-// brackets. A "#" before a word starts a comment. A semicolon must touch the value before
-// it: elsewhere it could be meant as a comment, and is refused. So is text over 64 KiB.
-func ParseConfig(text string) (Config, error) {
-	var c Config
-	err := c.Set(text)
-	return c, err
-}
 
 // parseEntries gives each name the words that follow it, up to the next name.
 func parseEntries(text string) ([]entry, error) {
@@ -40,7 +22,7 @@ func parseEntries(text string) ([]entry, error) {
 	for len(words) > 0 {
 		name := words[0]
 		if !name.name {
-			return nil, badConfig("%.40q has no value; write each setting as name=value", name.text)
+			return nil, fmt.Errorf("%.40q has no value; write each setting as name=value", name.text)
 		}
 		var values []string
 		for words = words[1:]; len(words) > 0 && !words[0].name; words = words[1:] {
@@ -80,18 +62,18 @@ func splitWords(text string) ([]word, error) {
 		case first == ';':
 			line, rest := cutLine(text)
 			if strings.TrimFunc(line, separates) != "" {
-				return nil, badConfig("%.40q may be a comment or a setting; start a comment with #, or remove the semicolon", line)
+				return nil, fmt.Errorf("%.40q may be a comment or a setting; start a comment with #, or remove the semicolon", line)
 			}
 			text = rest
 		case assigns(first):
 			if len(words) == 0 || words[len(words)-1].name {
-				return nil, badConfig("%.40q%s has no name before it", text, afterLastName(words))
+				return nil, fmt.Errorf("%.40q%s has no name before it", text, afterLastName(words))
 			}
 			words[len(words)-1].name, text = true, text[size:]
 		case closer != "":
 			inside, rest, closed := strings.Cut(text[size:], closer)
 			if !closed {
-				return nil, badConfig("%.40q%s has no closing %s", text, afterLastName(words), closer)
+				return nil, fmt.Errorf("%.40q%s has no closing %s", text, afterLastName(words), closer)
 			}
 			words, text = append(words, word{text: inside, quoted: true}), rest
 		default:
