@@ -2,17 +2,9 @@ package retry
 
 import (
 	"context"
-	"errors"
-	"fmt"
-	"io"
 	"log/slog"
-	"net"
-	"os"
-	"slices"
-	"strings"
-	"syscall"
 
-	"github.com/retry/retry/internal/mask"
+	"github.com/retry/retry/internal/message"
 )
 
 // Log returns an observer, for [Policy.Observe], that writes to logger; nil is
@@ -71,7 +63,7 @@ func (e *Event) attrs(withText bool) []slog.Attr {
 	case EventGiveUp:
 		attrs = append(attrs, slog.Duration("elapsed", e.Elapsed), slog.Bool("uncertain", e.Uncertain))
 		if e.Reason != nil {
-			attrs = append(attrs, slog.String("reason", mask.Text(strings.TrimPrefix(e.Reason.Error(), "retry: "))))
+			attrs = append(attrs, slog.String("reason", message.Reason(e.Reason)))
 		}
 		if e.Verdict != (Verdict{}) {
 			attrs = append(attrs, slog.String("class", e.Verdict.Class.String()))
@@ -92,35 +84,25 @@ func (e *Event) attrs(withText bool) []slog.Attr {
 func (e *Event) errorText(withText bool) string {
 	switch {
 	case !withText:
-		return kindOf(e.Err)
+		return wording.Kind(e.Err)
 	case e.Kind == EventGiveUp:
 		return e.Err.Error() // it is the call's own, advice and all
 	}
-	return oneLine(quote(e.Err, nil))
+	return wording.Quote(e.Err)
 }
 
-// kindOf names a failure in words that no receiver chose: those of the standard library,
-// or else the outermost type that does more than wrap. It is "" if there is none.
-func kindOf(err error) string {
-	kind := ""
-	for ; err != nil; err = cause(err) {
-		switch e := err.(type) { //nolint:errorlint // one link at a time
-		case *StatusError:
-			return (&StatusError{Code: e.Code}).Error()
-		case syscall.Errno, *net.DNSError:
-			return e.Error()
-		}
-		plain := []error{context.DeadlineExceeded, context.Canceled, os.ErrDeadlineExceeded, io.EOF, io.ErrUnexpectedEOF}
-		if i := slices.IndexFunc(plain, func(p error) bool { return errors.Is(err, p) }); i >= 0 && cause(err) == nil {
-			return plain[i].Error()
-		}
-		name := fmt.Sprintf("%T", err)
-		if pkg, _, _ := strings.Cut(strings.TrimPrefix(name, "*"), "."); kind == "" && !slices.Contains(wrappers, pkg) {
-			kind = name
-		}
+// LogValue implements [slog.LogValuer]. It gives the failure's class, status and kind,
+// as [Log] does, and none of the error's text, which may hold anything.
+func (f Failure) LogValue() slog.Value {
+	var attrs []slog.Attr
+	if f.Verdict.Class != ClassUnknown {
+		attrs = append(attrs, slog.String("class", f.Verdict.Class.String()))
 	}
-	return kind
+	if status := lookUp(f.Err, false).status; status != 0 {
+		attrs = append(attrs, slog.Int("status", status))
+	}
+	if kind := wording.Kind(f.Err); kind != "" {
+		attrs = append(attrs, slog.String("error", kind))
+	}
+	return slog.GroupValue(attrs...)
 }
-
-// wrappers are the packages whose error types say nothing of what failed.
-var wrappers = []string{"errors", "fmt", "url", "retry", "adapter", "outgoing", "message", "retryhttp", "retrygrpc"}
