@@ -67,10 +67,10 @@ func TestTimeoutThatHasNotFiredLeavesAResponseReadable(t *testing.T) {
 	}))
 	defer server.Close()
 
-	for name, call := range valueCalls[*http.Response]() {
+	for name, call := range valueCalls[*http.Response]() { //nolint:bodyclose // it is closed as body
 		for _, p := range []retry.Policy{{Timeout: time.Hour}, {AttemptTimeout: time.Hour}, {CommitTimeout: time.Hour}} {
 			var done <-chan struct{}
-			resp, err := call(t.Context(), p, func(ctx context.Context) (*http.Response, error) { //nolint:bodyclose // as body
+			resp, err := call(t.Context(), p, func(ctx context.Context) (*http.Response, error) {
 				done = ctx.Done()
 				req, _ := http.NewRequestWithContext(ctx, http.MethodGet, server.URL, nil)
 				return server.Client().Do(req)

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"net/http"
 	"time"
+
+	"github.com/retry/retry/internal/known"
 )
 
 const tryLater = "try again later"
@@ -62,7 +64,7 @@ func (r *Reader) adviceOnNotRetryable(c *Call) string {
 	switch known := r.Chain.LookUp(c.Err); {
 	case known.Advice != "":
 		return known.Advice
-	case c.Unknown && r.IsMiss(r.lastFailure(c.Err)):
+	case c.Unknown && r.isMiss(r.lastFailure(c.Err)):
 		return ""
 	case c.Unknown:
 		return "no classifier knows this error: to retry it, mark it with retry.Transient or set Policy.Classifier"
@@ -76,4 +78,12 @@ func (r *Reader) adviceOnNotRetryable(c *Call) string {
 		return "to retry this status, set Policy.Classifier to retry.RetryStatuses(500)"
 	}
 	return "fix the cause before trying again"
+}
+
+// isMiss reports whether the error at the end of err's chain is a lookup that found nothing.
+func (r *Reader) isMiss(err error) bool {
+	if next := r.Chain.Next(err); next != nil {
+		return r.isMiss(next)
+	}
+	return err != nil && known.IsMiss(textOf(err))
 }

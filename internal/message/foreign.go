@@ -9,7 +9,7 @@ import (
 // readForeign returns the masked text of someone else's error, and how many failures it holds.
 // The messages of nested calls are already in that text, so one pass takes their own words out.
 func (q *quoter) readForeign(err error) (text string, failures int) {
-	e := editor{rest: q.Text(err)}
+	e := editor{rest: textOf(err)}
 	for _, link := range q.appendCalls(nil, err) {
 		speaker := q.speaker(q.Call(link))
 		var why, advice string

@@ -40,7 +40,7 @@ func (r *Reader) Kind(err error) string {
 }
 
 // wrappers are the packages whose error types say nothing of what failed.
-var wrappers = []string{"errors", "fmt", "url", "retry", "adapter", "outgoing", "message", "retryhttp", "retrygrpc"}
+var wrappers = []string{"errors", "fmt", "url", "retry", "adapter", "outgoing", "timer", "message", "retryhttp", "retrygrpc"}
 
 // plain are the errors of the standard library whose text says all that there is to say.
 var plain = []error{context.DeadlineExceeded, context.Canceled, os.ErrDeadlineExceeded, io.EOF, io.ErrUnexpectedEOF}

@@ -1,6 +1,7 @@
 package message
 
 import (
+	"fmt"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -42,4 +43,14 @@ func oneLine(text string) string {
 		}
 		return r
 	}, strings.Join(lines, "; "))
+}
+
+// textOf is err.Error(), even if that panics on a nil pointer.
+func textOf(err error) (text string) {
+	defer func() {
+		if recover() != nil {
+			text = fmt.Sprintf("a %T with a nil pointer", err)
+		}
+	}()
+	return err.Error()
 }

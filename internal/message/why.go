@@ -69,5 +69,5 @@ func (r *Reader) cause(err error) string {
 	if isJoin(err) {
 		return r.quote(err, maxClause)
 	}
-	return clause(r.Text(err))
+	return clause(textOf(err))
 }
