@@ -32,7 +32,8 @@ type call struct {
 	classifier retry.Classifier // the same
 
 	before     run  // of a loop above, which this call continues
-	sends      int  // so far
+	sends      int  // so far, those of nested calls included
+	committed  bool // a Commit inside a send has forbidden another
 	mayHaveRun bool // one of those may have had an effect; tracked for an idempotent or conditional write
 	last       *SendError
 }
@@ -71,16 +72,23 @@ func (c *call) declare() nest.Request {
 
 // report passes what a send has learned to its attempt, and returns the error for the loop.
 func (c *call) report(ctx context.Context, err error) error {
-	c.sends++
 	if err == nil {
+		c.sends++
 		return nil
 	}
-	f, _ := err.(*SendError) //nolint:errorlint // a send returns it unwrapped
-	if c.last = f; f == nil {
+	attempt := nest.From(ctx).Attempt
+	if c.last, _ = err.(*SendError); c.last != nil { //nolint:errorlint // a send returns it unwrapped
+		err = c.explain(attempt, c.last)
+	} else {
 		c.trackEffect(err)
-		return err
 	}
+	nested := attempt.Evidence()
+	c.sends, c.committed = c.sends+max(nested.Cost, 1), nested.Committed
+	return err
+}
 
+// explain tells attempt what f says, and returns f's error.
+func (c *call) explain(attempt *nest.Attempt, f *SendError) error {
 	e, note := nest.Evidence{ServerExhausted: f.Exhausted}, message.Note{Advice: f.Advice}
 	if f.Uncertain && c.Kind != Read {
 		e.Writes.Uncertain, c.mayHaveRun = nest.Declared, true
@@ -95,16 +103,15 @@ func (c *call) report(ctx context.Context, err error) error {
 		}
 	}
 	if f.Resends > 0 {
-		e.Cost, c.sends = 1+f.Resends, c.sends+f.Resends
+		e.Cost = 1 + f.Resends
 	}
-	attempt := nest.From(ctx).Attempt
 	if e.ServerExhausted || e.Writes.Uncertain != 0 || e.Cost > 0 {
 		attempt.Tell(&e)
 	}
 	if f.Release != nil {
 		attempt.HoldReply(f.Release)
 	}
-	err = f.Err
+	err := f.Err
 	if c.trackEffect(err); note.Advice != "" {
 		note.Err = err
 		err = &note

@@ -18,7 +18,7 @@ func Resends(ctx context.Context, r *Request) int {
 	own, before := limits.Attempt.Left(), 0
 	if r.Guarded { // the limit is that of the op around the loop, if there is one
 		c := call{Request: *r, limits: limits.Attempt.Outer()}
-		own, before, limits = math.MaxInt, c.latestRun().cost(), c.limits
+		own, before, limits = math.MaxInt, r.Spent+c.latestRun().cost(), c.limits
 	}
 	switch all := limits.Allowance(); {
 	case all.OneAttempt:
@@ -26,5 +26,5 @@ func Resends(ctx context.Context, r *Request) int {
 	case all.Largest > 0:
 		own = min(own, all.Largest-all.Spent-before)
 	}
-	return max(own-r.Spent-1, 0)
+	return max(own-1, 0)
 }

@@ -21,6 +21,7 @@ type run struct {
 	last       error  // nil if the last send succeeded
 	at         time.Time
 	mayHaveRun bool
+	committed  bool
 	told       Signals // by the server, with the last send
 	resent     bool    // not all of the sends were the loop's own
 }
@@ -133,6 +134,8 @@ func (c *call) admitToRun() *Ending {
 
 	// The loop's own limit is unknown, so it is not cut short in the op's first attempt.
 	switch left := c.limits.Allowance(); {
+	case r.committed:
+		return r.refusal(retry.ErrNotRetryable, "the output of an earlier send has been committed")
 	case r.told.Final:
 		return r.refusal(retry.ErrUncertain, "the server says that a repeat could have its effect again")
 	case r.told.Exhausted:
@@ -177,7 +180,7 @@ func (c *call) extendRun(e *retry.Error) {
 	r := run{sends: c.before.sends + c.sends, latest: c.sends, call: c.Call, at: c.now(), resent: c.before.resent}
 	switch {
 	case e != nil:
-		r.last, r.mayHaveRun = e, c.before.mayHaveRun || e.Effect != retry.EffectNone
+		r.last, r.mayHaveRun, r.committed = e, c.before.mayHaveRun || e.Effect != retry.EffectNone, c.committed
 		if c.last != nil {
 			r.told, r.resent = c.last.Signals, r.resent || c.last.Resends > 0
 		}

@@ -70,10 +70,8 @@ func (r row) mayFail(got, alone result) bool {
 		return true
 	}
 
-	// The outer Failover's MaxAttempts is too small for the failures that the inner way
-	// meets alone, and one more at each receiver that the Failover moved on to.
-	moves := got.reached("c") + got.reached("d")
-	if moves > 0 && alone.failures()+moves >= max(r.setting.outer, 2) {
+	// The outer Failover moved on, and failures at its receivers, which share its limit, have used that up.
+	if moved := got.reached("c")+got.reached("d") > 0; moved && got.failures() >= max(r.setting.outer, 2) {
 		return true
 	}
 
