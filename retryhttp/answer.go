@@ -13,25 +13,25 @@ import (
 
 var errNotFollowed = errors.New("not followed, since the server may have carried out the request already")
 
-// mustNotFollow reports whether resp asks for the request again, when that could repeat its effect.
+// mustNotFollow reports whether s.resp asks for the request again, when that could repeat its effect.
 // To a read, a 307 is no different from a 302.
-func (s *sender) mustNotFollow(resp *http.Response) bool {
-	if !resendsRequest(resp) || s.request.Kind == outgoing.Read {
+func (s *send) mustNotFollow() bool {
+	if !resendsRequest(s.resp) || s.exchange.request.Kind == outgoing.Read {
 		return false
 	}
-	signals := signalsOf(resp)
-	return signals.Final || signals.Uncertain && s.request.Kind == outgoing.Keyless
+	signals := signalsOf(s.resp)
+	return signals.Final || signals.Uncertain && s.exchange.request.Kind == outgoing.Keyless
 }
 
 // onlyPassedOn reports whether s.resp asks for a write to be sent elsewhere, and nothing has come of it so far.
-func (s *sender) onlyPassedOn() bool {
-	return resendsRequest(s.resp) && movedWrite(s.resp) && !s.mayHaveRun && !signalsOf(s.resp).Uncertain && !s.answersLaterSend()
+func (s *send) onlyPassedOn() bool {
+	return resendsRequest(s.resp) && movedWrite(s.resp) && !s.exchange.mayHaveRun && !signalsOf(s.resp).Uncertain && !s.answersLaterSend()
 }
 
-// explainAnswer fills in f for s.resp, which is a failure. Verdict is ClassifyResponse's.
-func (s *sender) explainAnswer(f *outgoing.SendError, verdict retry.Verdict, now time.Time) {
+// explainAnswer fills in f for s.resp, which is a failure.
+func (s *send) explainAnswer(f *outgoing.SendError, now time.Time) {
 	resp := s.resp
-	if f.Signals = signalsOf(resp); s.mustNotFollow(resp) { // a client would, so it gets an error
+	if f.Signals = signalsOf(resp); s.mustNotFollow() { // a client would, so it gets an error
 		closeBody(resp)
 		s.resp, f.Err = nil, retry.Permanent(&retry.StatusError{Code: resp.StatusCode, Header: resp.Header, Err: errNotFollowed})
 		return
@@ -43,12 +43,12 @@ func (s *sender) explainAnswer(f *outgoing.SendError, verdict retry.Verdict, now
 		status.Err = s.awsCode
 	}
 	f.Err, f.Release = status, func() { drain(resp) }
-	f.ConditionFailed = targetChanged(s.req.Method, resp.StatusCode, s.request.Kind == outgoing.Keyed)
+	f.ConditionFailed = targetChanged(s.req.Method, resp.StatusCode, s.exchange.request.Kind == outgoing.Keyed)
 	if f.ConditionFailed && resp.StatusCode == http.StatusConflict && !f.Uncertain {
 		f.Err = retry.Mark(f.Err, retry.Verdict{Effect: retry.EffectNone})
 	}
-	if verdict != (retry.Verdict{}) {
-		f.Err = retry.Mark(f.Err, verdict)
+	if s.verdict != (retry.Verdict{}) {
+		f.Err = retry.Mark(f.Err, s.verdict)
 	}
 }
 

@@ -10,15 +10,15 @@ const maxHeadStart = 20 * time.Millisecond
 
 // endBeforeClient makes a write end just before http.Client.Timeout fires. After that, the
 // client keeps only the text of an error, which would then not match retry.ErrUncertain.
-func (s *sender) endBeforeClient() {
-	if s.req.Cancel == nil || !s.mayEndUncertain() { //nolint:staticcheck // a client with a Timeout sets it
+func (x *exchange) endBeforeClient() {
+	if x.req.Cancel == nil || !x.mayEndUncertain() { //nolint:staticcheck // a client with a Timeout sets it
 		return
 	}
-	if deadline, ok := s.req.Context().Deadline(); ok {
+	if deadline, ok := x.req.Context().Deadline(); ok {
 		headStart := min(time.Until(deadline)/10, maxHeadStart)
 		// The response's body needs ctx. Its parent ends with the client's call, or at its own deadline.
-		ctx, cancel := context.WithDeadline(s.req.Context(), deadline.Add(-headStart)) //nolint:gosec // see above
+		ctx, cancel := context.WithDeadline(x.req.Context(), deadline.Add(-headStart)) //nolint:gosec // see above
 		_ = cancel
-		s.req = s.req.WithContext(ctx)
+		x.req = x.req.WithContext(ctx)
 	}
 }

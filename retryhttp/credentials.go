@@ -2,7 +2,6 @@ package retryhttp
 
 import (
 	"cmp"
-	"context"
 	"maps"
 	"net/http"
 	"net/url"
@@ -14,50 +13,9 @@ import (
 // out only Authorization and cookies, only for another domain, and a RoundTripper above us
 // may put them back. This file keeps every credential with the origin that it was meant for.
 
-// A trail is what the later hops of a redirect must know of the first.
-type trail struct {
-	origin *url.URL    // as the client named it, whatever Prepare or Base made of that
-	header http.Header // as the client gave it
-	signed http.Header // and as it was given to Base; may be nil
-	body   *sentBytes  // may be nil
-}
-
-// trailKey finds the trail of one Transport or Guard, in the context of a redirect's Request.
-type trailKey struct{ of http.RoundTripper }
-
-// leaveTrail prepares for a client to follow resp, the redirect that answered out.
-func (s *sender) leaveTrail(out *http.Request, resp *http.Response) {
-	if dropsRequest(resp) && len(out.Header["Amz-Sdk-Invocation-Id"]) > 0 {
-		// The AWS SDK would take the page that a GET finds there for the call's
-		// result. Its own client follows none of these, and with no Location none does.
-		resp.Header.Del("Location")
-	}
-	t := s.trailOf(s.req)
-	if t == nil {
-		t = &trail{origin: s.req.URL, header: s.req.Header, signed: out.Header, body: s.body.sent}
-	}
-	resp.Request = resp.Request.WithContext(context.WithValue(resp.Request.Context(), trailKey{s.self}, t))
-}
-
-// trailOf returns nil unless req follows a redirect.
-func (o *options) trailOf(req *http.Request) *trail {
-	if req.Response == nil || req.Response.Request == nil {
-		return nil
-	}
-	if t, ok := req.Response.Request.Context().Value(trailKey{o.self}).(*trail); ok {
-		return t
-	}
-	first, _ := firstOf(req) // a transport above has replaced the response's Request
-	return &trail{origin: first.URL, header: first.Header}
-}
-
-// trailIfElsewhere returns nil unless a redirect has led the request to another origin.
-func (s *sender) trailIfElsewhere() *trail {
-	t := s.trailOf(s.req)
-	if t == nil || strings.EqualFold(t.origin.Hostname(), s.req.URL.Hostname()) && sameService(t.origin, s.req.URL) {
-		return nil
-	}
-	return t
+// sameOrigin reports whether a hop to that URL may have the first request's credentials.
+func (t *trail) sameOrigin(to *url.URL) bool {
+	return strings.EqualFold(t.origin.Hostname(), to.Hostname()) && sameService(t.origin, to)
 }
 
 // sameService reports whether from and to have the same scheme and port, or to is the secure form of from.

@@ -23,9 +23,10 @@
 //
 // # Redirects and preconditions
 //
-// The hops share one attempt limit. A server that redirects a write may have carried it
-// out, so a failure of a later hop leaves the write uncertain, unless that hop rejects a
-// write that came by 307 or 308 and no earlier attempt may have run.
+// The hops share one attempt limit, one Policy.Timeout and one Policy.Budget, against which
+// each of them counts. A server that redirects a write may have carried it out, so a failure
+// of a later hop leaves the write uncertain, unless that hop rejects a write that came by
+// 307 or 308 and no earlier attempt may have run.
 //
 // A hop to another host or port, or from https to http, carries none of the first request's
 // credentials: headers named like X-Api-Key or X-Amz-Security-Token, Bearer and Basic values,

@@ -18,13 +18,14 @@ import (
 // succeeds as soon as it has one new byte. So progress restarts the count and
 // the backoff, and an enclosing op hears only of the call that makes none.
 type download struct {
-	sender sender // of the latest piece
-	rest   remainder
-	first  *http.Request // a copy of the caller's; nil until the first cut
-	piece  io.Reader     // the latest piece
-	toEnd  bool          // where it ends, so does the download
-	cut    error         // what ended piece; the next Read deals with it
-	err    error         // what ended the download
+	exchange *exchange
+	call     *outgoing.Request // describes the call that got the latest piece
+	rest     remainder
+	first    *http.Request // a copy of the caller's; nil until the first cut
+	piece    io.Reader     // the latest piece
+	toEnd    bool          // where it ends, so does the download
+	cut      error         // what ended piece; the next Read deals with it
+	err      error         // what ended the download
 
 	mu     sync.Mutex // Close may run on any goroutine
 	body   io.Closer  // of piece
@@ -32,11 +33,12 @@ type download struct {
 	closed bool
 }
 
-// resumeBody makes the body of a good response a download, and reports whether it could.
-func (s *sender) resumeBody() bool {
-	rest, ok := remainderOf(s.req, s.resp)
+// resumeBody makes the body of x's answer, a good one, a download, and reports whether it could.
+func (x *exchange) resumeBody() bool {
+	resp := x.answer()
+	rest, ok := remainderOf(x.req, resp)
 	if ok {
-		s.resp.Body = &download{sender: *s, rest: rest, piece: s.resp.Body, toEnd: true, body: s.resp.Body}
+		resp.Body = &download{exchange: x, call: &x.request, rest: rest, piece: resp.Body, toEnd: true, body: resp.Body}
 	}
 	return ok
 }
@@ -52,7 +54,7 @@ func (d *download) Read(p []byte) (n int, err error) {
 		n, d.err = d.resume(p)
 	}
 	if r := &d.rest; d.first != nil && r.end > 0 && int64(n) > r.end-r.start { // a later answer is longer than the first
-		n, d.err = 0, d.sender.readError(d.sender.request.FirstFailure, d.sender.broke(errChanged))
+		n, d.err = 0, d.exchange.readError(d.call.FirstFailure, d.exchange.broke(d.call, errChanged))
 	}
 	d.rest.advance(p[:n])
 	if d.err == nil && d.complete() {
@@ -71,34 +73,29 @@ func (d *download) complete() bool {
 
 // resume deals with d.cut. It reads at least one new byte into p, or finds the end, or fails.
 func (d *download) resume(p []byte) (n int, err error) {
-	s, cut := &d.sender, noEOF(d.cut)
-	s.resp, d.err = nil, cut
+	x, cut := d.exchange, noEOF(d.cut)
+	d.err = cut
 	defer func() { // also after a callback's panic
-		if closeBody(s.resp); d.err != nil {
+		if closeBody(x.answer()); d.err != nil {
 			_ = d.swap(nil)
 		}
 	}()
-	switch transient := s.policy.Classify(retry.Op{}, cut).Class == retry.ClassTransient; {
+	switch transient := x.policy.Classify(retry.Op{}, cut).Class == retry.ClassTransient; {
 	case d.isClosed():
 		return 0, cut
 	case transient && d.rest.done():
 		return 0, io.EOF
-	case !transient, s.req.Context().Err() != nil, d.rest.end > 0 && d.rest.start > d.rest.end:
-		return 0, s.cutOff(cut)
+	case !transient, x.req.Context().Err() != nil, d.rest.end > 0 && d.rest.start > d.rest.end:
+		return 0, x.readError(cut, x.broke(d.call, cut))
 	}
-	s.leaveIfSilent(s.req.Context(), cut)
+	x.latest.leaveIfSilent(x.req.Context(), cut)
 	_ = d.swap(nil)
 	if d.first == nil && !d.prepare() {
 		return 0, http.ErrBodyReadAfterClose
 	}
 
-	if d.rest.delivered.size == 0 {
-		s.request.Spent += s.attempts - 1
-	} else {
-		s.request.Spent = 0
-	}
-	s.request.Earlier, s.request.FirstFailure = s.attempts-1, cut
-	err = outgoing.Do(s.req.Context(), s.policy, s.request, func(ctx context.Context) (err error) {
+	d.call = d.nextCall(cut)
+	err = outgoing.Do(retry.WithBudget(d.first.Context(), x.limits.budget), x.policy, *d.call, func(ctx context.Context) (err error) {
 		n, err = d.attempt(ctx, p)
 		return err
 	})
@@ -109,35 +106,36 @@ func (d *download) resume(p []byte) (n int, err error) {
 	return n, nil
 }
 
-// prepare gives all later pieces one context, which Close ends, and which holds what
-// the first request left of the policy's budget. It reports false if d is closed.
-func (d *download) prepare() bool {
-	s := &d.sender
-	ctx := s.req.Context()
-	if s.policy.Budget > 0 {
-		ctx, s.policy.Budget = retry.WithBudget(ctx, retry.NewBudget(max(s.policy.Budget-s.attempts, 0))), 0
+// nextCall describes the call whose first failure is cut.
+func (d *download) nextCall(cut error) *outgoing.Request {
+	r := d.exchange.request
+	r.Spent, r.Earlier, r.FirstFailure = 0, d.exchange.sent()-1, cut
+	if d.rest.delivered.size == 0 { // no progress has restarted the count
+		r.Spent = d.call.Spent + r.Earlier
 	}
+	return &r
+}
+
+// prepare gives all later pieces one context, which Close ends. It reports false if d is closed.
+func (d *download) prepare() bool {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if !d.closed {
-		ctx, d.cancel = context.WithCancel(ctx)
-		d.first = s.req.Clone(ctx)
-		s.req = d.first
+		req := d.exchange.req
+		ctx, cancel := context.WithCancel(req.Context())
+		d.first, d.cancel = req.Clone(ctx), cancel
 	}
 	return !d.closed
 }
 
 // attempt asks once for the rest, and reads its first bytes into p.
 func (d *download) attempt(ctx context.Context, p []byte) (n int, err error) {
-	s := &d.sender
-	s.req = d.rest.ask(d.first)
-	before := s.attempts
-	err = s.attempt(ctx)
-	if err != nil && (s.resp == nil || s.resp.StatusCode != http.StatusRequestedRangeNotSatisfiable) {
+	x := d.exchange
+	err = x.attempt(ctx, d.rest.ask(d.first), d.call)
+	if err != nil && (x.answer() == nil || x.answer().StatusCode != http.StatusRequestedRangeNotSatisfiable) {
 		return 0, err
 	}
-	resp := s.resp
-	s.resp = nil
+	resp := x.takeAnswer()
 	if !d.swap(resp.Body) {
 		return 0, http.ErrBodyReadAfterClose
 	}
@@ -148,26 +146,26 @@ func (d *download) attempt(ctx context.Context, p []byte) (n int, err error) {
 		}
 		err = noEOF(d.cut)
 	}
-	s.leaveIfSilent(ctx, err)
+	x.latest.leaveIfSilent(ctx, err)
 	_ = d.swap(nil)
-	return 0, &outgoing.SendError{Err: err, Resends: s.attempts - before - 1}
+	return 0, &outgoing.SendError{Err: err, Resends: x.latest.wire.resent()}
 }
 
 // giveUp returns the error of a download whose last call ended in failure.
 // The observer and any enclosing op have been told of the failure.
 func (d *download) giveUp(failure *retry.Error) error {
-	s := &d.sender
+	x := d.exchange
 	if d.isClosed() {
 		return http.ErrBodyReadAfterClose
 	}
 	// An enclosing op can start again, and must hear of the sends that failed before the cut.
-	if errors.Is(failure.Reason, retry.ErrNotRetryable) || s.request.Spent > 0 {
-		failure = outgoing.Broke(s.req.Context(), s.policy, s.request, outgoing.Ending{
+	if errors.Is(failure.Reason, retry.ErrNotRetryable) || d.call.Spent > 0 {
+		failure = outgoing.Broke(x.req.Context(), x.policy, *d.call, outgoing.Ending{
 			Reason: retry.ErrNotRetryable, Why: "the download was cut off, and cannot be resumed",
-			Attempts: s.request.Spent + s.attempts - s.request.Earlier, Last: retry.Failure{Err: retry.Transient(failure.Err)},
+			Attempts: x.cost(d.call), Last: retry.Failure{Err: retry.Transient(failure.Err)},
 		})
 	}
-	return s.readError(cmp.Or(s.req.Context().Err(), s.request.FirstFailure), s.failRedirects(s.req.Response, failure))
+	return x.readError(cmp.Or(x.req.Context().Err(), d.call.FirstFailure), x.failRedirects(x.req.Response, failure, x.cost(d.call)))
 }
 
 // swap closes the body of the latest piece, and keeps next, which may be nil, for

@@ -1,7 +1,6 @@
 package retryhttp
 
 import (
-	"cmp"
 	"net/http"
 
 	"github.com/retry/retry"
@@ -55,18 +54,19 @@ func (g *Guard) RoundTrip(req *http.Request) (*http.Response, error) {
 	if again {
 		return base.RoundTrip(req)
 	}
-	s := sender{policy: retry.Policy{MaxAttempts: 1, Classifier: asSDKsDo}, options: options{
-		self: g, base: base, idempotent: g.Idempotent, guarded: true,
-		addKey: g.AddKey, quoteKey: g.QuoteKey, keyHeader: cmp.Or(g.KeyHeader, defaultKeyHeader),
-	}}
-	s.body.init(req, s.trailOf(req))
-	defer s.release()
-	if refusal := s.describe(req); refusal != nil {
-		return nil, s.refuse(refusal)
+	settings := &Transport{
+		Policy: retry.Policy{MaxAttempts: 1, Classifier: asSDKsDo}, NoResume: true,
+		Idempotent: g.Idempotent, AddKey: g.AddKey, KeyHeader: g.KeyHeader, QuoteKey: g.QuoteKey,
+	}
+	x := newExchange(g, settings, base, req)
+	x.request.Guarded = true
+	defer x.release()
+	if refusal := x.describe(); refusal != nil {
+		return nil, x.refuse(refusal)
 	}
 
-	failure := s.do()
-	if resp := s.response(failure); resp != nil {
+	failure := x.do()
+	if resp := x.response(failure); resp != nil {
 		return resp, nil
 	}
 	if failure.Attempts == 0 || req.Context().Err() != nil {

@@ -68,15 +68,15 @@ func askAboutRequest[T any](req *http.Request, b *requestBody, f func(*http.Requ
 	return f(&view)
 }
 
-// declaredSafe reports whether the Idempotent option approves req, which is s.req or an earlier hop.
-func (s *sender) declaredSafe(req *http.Request) bool {
+// declaredSafe reports whether the Idempotent option approves req, which is x.req or an earlier hop.
+func (x *exchange) declaredSafe(req *http.Request) bool {
 	switch {
-	case s.idempotent == nil:
+	case x.settings.Idempotent == nil:
 		return false
-	case req != s.req:
-		return s.idempotent(req)
+	case req != x.req:
+		return x.settings.Idempotent(req)
 	}
-	return askAboutRequest(req, &s.body, s.idempotent)
+	return askAboutRequest(req, &x.body, x.settings.Idempotent)
 }
 
 var errUsedByPrepare = errors.New("Transport.Prepare read the request's Body and did not replace it; read the body through GetBody")

@@ -29,8 +29,8 @@ func statusError(resp *http.Response, now time.Time) *retry.StatusError {
 
 // answersLaterSend reports whether Base made several requests for a write that is not safe to
 // repeat, so that s.resp speaks only for the last. A Transport inside Base accounts for its own.
-func (s *sender) answersLaterSend() bool {
-	if r := &s.request; r.Kind == outgoing.Read || r.Kind == outgoing.Idempotent && r.Condition == "" || resultOf(s.resp).failure != nil {
+func (s *send) answersLaterSend() bool {
+	if r := &s.exchange.request; r.Kind == outgoing.Read || r.Kind == outgoing.Idempotent && r.Condition == "" || trailOn(s.resp).failure != nil {
 		return false
 	}
 	s.wire.mu.Lock()

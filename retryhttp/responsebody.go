@@ -2,7 +2,6 @@ package retryhttp
 
 import (
 	"bytes"
-	"context"
 	"errors"
 	"io"
 	"net/http"
@@ -10,27 +9,26 @@ import (
 	"time"
 )
 
-// responseBody is a response body that ends its attempt's context when it is closed,
+// responseBody is a response body that ends its send's context when it is closed,
 // and reports being cut off.
 type responseBody struct {
 	io.ReadCloser
 
-	cancel      context.CancelCauseFunc // may be nil
-	cancelAtEnd bool                    // as net/http does, for a caller that reads to the end and never closes
-	cutOff      func(error) error       // returns the error for the caller; may be nil
-	ended       atomic.Bool
-	err         error // from cutOff
+	wire     *wire
+	cutOff   func(error) error // returns the error for the caller; may be nil
+	err      error             // from cutOff
+	endAtEOF bool              // or at an error, as net/http does, for a caller that never closes
+	ended    atomic.Bool
 }
 
-// wrapBody puts a *responseBody around the body of resp, and returns it.
-func wrapBody(resp *http.Response) *responseBody {
-	b := &responseBody{ReadCloser: resp.Body}
-	if w, ok := resp.Body.(io.Writer); ok && resp.StatusCode == http.StatusSwitchingProtocols {
-		resp.Body = upgraded{b, w}
+// wrap puts b around the body of resp, which came over w.
+func (b *responseBody) wrap(resp *http.Response, w *wire) {
+	b.ReadCloser, b.wire = resp.Body, w
+	if conn, ok := resp.Body.(io.Writer); ok && resp.StatusCode == http.StatusSwitchingProtocols {
+		resp.Body = upgraded{b, conn}
 	} else {
 		resp.Body = b
 	}
-	return b
 }
 
 func (b *responseBody) Read(p []byte) (int, error) {
@@ -42,17 +40,15 @@ func (b *responseBody) Read(p []byte) (int, error) {
 		b.err = b.cutOff(err)
 		err = b.err
 	}
-	if err != nil && b.cancelAtEnd {
-		b.cancel(nil)
+	if err != nil && b.endAtEOF {
+		b.wire.end()
 	}
 	return n, err
 }
 
 func (b *responseBody) Close() error {
 	b.ended.Store(true)
-	if b.cancel != nil {
-		defer b.cancel(nil)
-	}
+	defer b.wire.end()
 	return b.ReadCloser.Close()
 }
 

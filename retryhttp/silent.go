@@ -28,14 +28,14 @@ import (
 // maxRetireTime bounds the wait for a connection that is stuck in a write, or for a dial.
 const maxRetireTime = 250 * time.Millisecond
 
-// leaveIfSilent retires the connection of the latest send, if err, its failure under ctx, is a timeout.
-func (s *sender) leaveIfSilent(ctx context.Context, err error) {
-	if s.req.Context().Err() != nil && !s.scope.Nested() {
+// leaveIfSilent retires the send's connection, if err, its failure under ctx, is a timeout.
+func (s *send) leaveIfSilent(ctx context.Context, err error) {
+	if s.req.Context().Err() != nil && !s.exchange.scope.Nested() {
 		return // the caller's own deadline, as of a long poll: no repeat follows, and it must not be kept waiting
 	}
 	timedOut := known.IsTimeout(err) || errors.Is(context.Cause(ctx), context.DeadlineExceeded)
-	if conn := s.wire.connection(); timedOut && conn != nil && (speaksHTTP2(s.base, conn) || isOpen(conn)) {
-		retire(s.base, s.req, conn)
+	if conn := s.wire.connection(); timedOut && conn != nil && (speaksHTTP2(s.exchange.base, conn) || isOpen(conn)) {
+		retire(s.exchange.base, s.req, conn)
 	}
 }
 

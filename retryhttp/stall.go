@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/retry/retry"
+	"github.com/retry/retry/internal/outgoing"
 )
 
 // stallError ends a send that has stopped moving. As a timeout, it is transient.
@@ -35,22 +36,23 @@ func (slowUploadError) Timeout() bool { return true }
 
 // roundTripOrStall is roundTrip under the StallTimeout, which stays on for the response's body.
 // With none, the policy's timeout has bounded the wait for the response, and takes its place for the body.
-func (s *sender) roundTripOrStall(out *http.Request, on *wire) (*http.Response, error) {
-	timeout, explicit := s.stallTimeout, s.stallTimeout != 0
-	if p := &s.policy; !explicit {
+func (s *send) roundTripOrStall() (*http.Response, error) {
+	out, timeout := &s.out, s.exchange.settings.StallTimeout
+	explicit := timeout != 0
+	if p := &s.exchange.policy; !explicit {
 		timeout = min(cmp.Or(p.AttemptTimeout, p.Timeout), cmp.Or(p.Timeout, p.AttemptTimeout))
 	}
 	if timeout <= 0 {
-		return s.roundTrip(out)
+		return s.roundTrip()
 	}
-	w := &stallWatch{timeout: timeout, wire: on}
+	w := &stallWatch{timeout: timeout, wire: &s.wire, scope: outgoing.ScopeOf(s.wire.attempt)}
 	if hasBody(out) && (explicit || inMemory(out.Body) == nil) { // net/http sends those in fewer packets
 		out.Body = watchedUpload{out.Body, w}
 	}
 
 	w.set(&w.callerWaits, explicit)
 	defer w.set(&w.callerWaits, false)
-	resp, err := s.roundTrip(out)
+	resp, err := s.roundTrip()
 	if err != nil {
 		return nil, w.explain(err)
 	}
@@ -80,6 +82,7 @@ func isEventStream(resp *http.Response) bool {
 type stallWatch struct {
 	timeout time.Duration
 	wire    *wire
+	scope   outgoing.Scope // for its clock
 
 	mu           sync.Mutex
 	callerWaits  bool        // for the response, or in a Read of its body
@@ -100,7 +103,7 @@ func (w *stallWatch) set(waits *bool, to bool) {
 	if *waits = to; !w.callerWaits || w.networkWaits {
 		return
 	}
-	switch clock := w.wire.scope.Clock(); {
+	switch clock := w.scope.Clock(); {
 	case clock != nil:
 		w.stop = afterFunc(clock, w.timeout, w.expire)
 	case w.timer == nil:
@@ -162,7 +165,7 @@ const (
 
 func (b *watchedDownload) Read(p []byte) (int, error) {
 	if b.chunked {
-		if now := b.watch.wire.scope.Now(); now.Sub(b.since) > b.watch.timeout/4 {
+		if now := b.watch.scope.Now(); now.Sub(b.since) > b.watch.timeout/4 {
 			b.since, b.recent = now, 0
 		}
 		p = p[:min(len(p), max(b.recent/2, minChunkedRead))]

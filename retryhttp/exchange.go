@@ -1,0 +1,153 @@
+package retryhttp
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"net/http"
+	"sync/atomic"
+	"time"
+
+	"github.com/retry/retry"
+	"github.com/retry/retry/internal/outgoing"
+)
+
+// An exchange is one RoundTrip of a Transport or a Guard. It makes a [send] for each attempt,
+// overlapping ones for a hedge, and further ones for a download. Each hop of a redirect
+// is an exchange of its own, which the [trail] joins to the one before.
+type exchange struct {
+	// These are fixed before the first send.
+	owner    http.RoundTripper // the Transport or Guard
+	settings *Transport
+	base     http.RoundTripper
+	policy   retry.Policy  // its Budget is in limits
+	hedger   *retry.Hedger // nil unless sends may overlap
+	req      *http.Request // the caller's; never modified
+	from     *trail        // nil unless req follows a redirect
+	limits   limits
+	timeout  time.Duration  // what earlier hops have left, if that is less than the policy's Timeout
+	scope    outgoing.Scope // of req's context
+	request  outgoing.Request
+	addedKey string // the header value to add, if any
+	body     requestBody
+
+	// These are what has come of the sends. Only sends is shared with those that overlap.
+	sends      atomic.Int64 // net/http's own re-sends too
+	mayHaveRun bool         // a failed send of a write may have had an effect, in this call or an earlier one
+	latest     *send        // the one that speaks for the exchange; may be nil
+	first      send
+}
+
+// newExchange takes over the body of req. Call release when RoundTrip returns.
+func newExchange(owner http.RoundTripper, settings *Transport, base http.RoundTripper, req *http.Request) *exchange {
+	x := &exchange{owner: owner, settings: settings, base: base, policy: settings.Policy, req: req, from: trailTo(req, owner)}
+	x.body.init(req, x.from)
+	return x
+}
+
+// release closes the bodies that x has not passed on. It is deferred, since a callback may panic.
+func (x *exchange) release() {
+	closeBody(x.answer())
+	x.body.closeUnsent()
+}
+
+// newSend returns the next send of x, which is of req and runs under an attempt's context.
+func (x *exchange) newSend(ctx context.Context, req *http.Request) *send {
+	s := &x.first
+	if x.sends.Add(1) > 1 {
+		s = new(send)
+	}
+	s.exchange, s.req, s.wire.attempt, s.wire.exchange = x, req, ctx, x
+	return s
+}
+
+// sent returns how many sends there have been.
+func (x *exchange) sent() int { return int(x.sends.Load()) }
+
+// answer returns the response to the latest send, or nil if there is none or it has been passed on.
+func (x *exchange) answer() *http.Response {
+	if x.latest == nil {
+		return nil
+	}
+	return x.latest.resp
+}
+
+// takeAnswer is answer for a caller that will see to the body.
+func (x *exchange) takeAnswer() *http.Response {
+	resp := x.latest.resp
+	x.latest.resp = nil
+	return resp
+}
+
+// do makes the call, and returns its failure, or nil.
+func (x *exchange) do() *retry.Error {
+	policy := x.policy
+	policy.Timeout = cmp.Or(x.timeout, policy.Timeout)
+	var err error
+	if ctx := retry.WithBudget(x.req.Context(), x.limits.budget); x.hedger != nil {
+		err = x.hedge(ctx, policy)
+	} else {
+		err = outgoing.Do(ctx, policy, x.request, func(ctx context.Context) error { return x.attempt(ctx, x.req, &x.request) })
+	}
+	if err == nil {
+		return nil
+	}
+	failure, _ := errors.AsType[*retry.Error](err)
+	return x.failRedirects(x.req.Response, failure, x.cost(&x.request))
+}
+
+// attempt sends req once, as an attempt of the call that r describes.
+func (x *exchange) attempt(ctx context.Context, req *http.Request, r *outgoing.Request) error {
+	x.latest = x.newSend(ctx, req)
+	x.latest.wire.allowed = x.resendsLeft(ctx, r)
+	return x.latest.do()
+}
+
+// resendsLeft returns how often net/http may send the request again within an attempt of the call that r describes.
+func (x *exchange) resendsLeft(ctx context.Context, r *outgoing.Request) int {
+	// A Guard in an op keeps the count of an SDK's tries under the first hop's URL.
+	if r.Kind != outgoing.Read || r.Guarded && x.scope.Nested() && x.req.Response != nil {
+		return 0
+	}
+	return min(outgoing.Resends(ctx, r), maxResends)
+}
+
+// cost returns how many sends count against the call that r describes, in all hops, once the latest has failed.
+func (x *exchange) cost(r *outgoing.Request) int { return r.Spent + x.sent() - r.Earlier }
+
+// response returns the response for the caller, or nil if it gets the failure instead.
+func (x *exchange) response(failure *retry.Error) *http.Response {
+	resp := x.answer()
+	if resp == nil || resp.Body == nil || failure != nil && x.req.Context().Err() != nil { // drain may have left no body
+		return nil
+	}
+	inner := x.latest.handBack()
+	switch {
+	case isRedirect(resp):
+		x.redirected(failure, inner)
+	case failure != nil:
+		(&trail{failure: failure}).attachTo(resp)
+	case inner != noTrail:
+		inner.attachTo(resp)
+	}
+	x.watchBody(failure)
+	return x.takeAnswer()
+}
+
+// refuse reports a request that is not sent.
+func (x *exchange) refuse(end *outgoing.Ending) error {
+	return stoppingSDK(x.failRedirects(x.req.Response, outgoing.Refuse(x.req.Context(), x.policy, x.request, *end), x.request.Spent))
+}
+
+// stoppingSDK returns e in a form that, if it is a refusal, stops the retry loop of the AWS SDK.
+func stoppingSDK(e *retry.Error) error {
+	if e.Attempts > 0 || errors.Is(e.Reason, context.Canceled) || errors.Is(e.Reason, context.DeadlineExceeded) {
+		return e
+	}
+	return refusalError{e}
+}
+
+type refusalError struct{ error }
+
+func (r refusalError) Unwrap() error      { return r.error }
+func (refusalError) RetryableError() bool { return false }
