@@ -28,15 +28,15 @@ func (x *exchange) mayEndUncertain() bool {
 	return x.request.Kind == outgoing.Keyless || x.request.Kind == outgoing.Keyed || x.req.Response != nil && ofWrite(x.req)
 }
 
-// broke tells the enclosing op, if any, that err has ended the body of the call that r
-// describes, which will not be resumed. It returns the call's failure.
-func (x *exchange) broke(r *outgoing.Request, err error) *retry.Error {
+// broke tells the enclosing op, if any, that err has ended the body that a call of x got,
+// and that it will not be resumed. It returns the call's failure.
+func (x *exchange) broke(call *outgoing.Request, err error) *retry.Error {
 	x.latest.leaveIfSilent(x.req.Context(), err)
-	failure := outgoing.Broke(x.req.Context(), x.policy, *r, outgoing.Ending{
+	failure := outgoing.Broke(x.req.Context(), *x.policy, *call, outgoing.Ending{
 		Reason: retry.ErrNotRetryable, Why: "the response was cut off",
-		Attempts: x.sent() - r.Earlier, Last: retry.Failure{Err: retry.Transient(err)},
+		Attempts: x.sent() - call.Earlier, Last: retry.Failure{Err: retry.Transient(err)},
 	})
-	return x.failRedirects(x.req.Response, failure, x.cost(r))
+	return x.failRedirects(x.req.Response, failure, x.cost(call))
 }
 
 // readError returns the error of a Read that met cut, in a call that ends in failure. Callers compare

@@ -95,7 +95,8 @@ func (d *download) resume(p []byte) (n int, err error) {
 	}
 
 	d.call = d.nextCall(cut)
-	err = outgoing.Do(retry.WithBudget(d.first.Context(), x.limits.budget), x.policy, *d.call, func(ctx context.Context) (err error) {
+	ctx, policy := x.limits.withBudget(d.first.Context(), *x.policy)
+	err = outgoing.Do(ctx, policy, *d.call, func(ctx context.Context) (err error) {
 		n, err = d.attempt(ctx, p)
 		return err
 	})
@@ -131,7 +132,7 @@ func (d *download) prepare() bool {
 // attempt asks once for the rest, and reads its first bytes into p.
 func (d *download) attempt(ctx context.Context, p []byte) (n int, err error) {
 	x := d.exchange
-	err = x.attempt(ctx, d.rest.ask(d.first), d.call)
+	err = x.attempt(ctx, d.call, d.rest.ask(d.first))
 	if err != nil && (x.answer() == nil || x.answer().StatusCode != http.StatusRequestedRangeNotSatisfiable) {
 		return 0, err
 	}
@@ -148,7 +149,7 @@ func (d *download) attempt(ctx context.Context, p []byte) (n int, err error) {
 	}
 	x.latest.leaveIfSilent(ctx, err)
 	_ = d.swap(nil)
-	return 0, &outgoing.SendError{Err: err, Resends: x.latest.wire.resent()}
+	return 0, &outgoing.SendError{Err: err, Resends: x.latest.resends()}
 }
 
 // giveUp returns the error of a download whose last call ended in failure.
@@ -160,7 +161,7 @@ func (d *download) giveUp(failure *retry.Error) error {
 	}
 	// An enclosing op can start again, and must hear of the sends that failed before the cut.
 	if errors.Is(failure.Reason, retry.ErrNotRetryable) || d.call.Spent > 0 {
-		failure = outgoing.Broke(x.req.Context(), x.policy, *d.call, outgoing.Ending{
+		failure = outgoing.Broke(x.req.Context(), *x.policy, *d.call, outgoing.Ending{
 			Reason: retry.ErrNotRetryable, Why: "the download was cut off, and cannot be resumed",
 			Attempts: x.cost(d.call), Last: retry.Failure{Err: retry.Transient(failure.Err)},
 		})

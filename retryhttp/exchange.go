@@ -1,12 +1,10 @@
 package retryhttp
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"net/http"
 	"sync/atomic"
-	"time"
 
 	"github.com/retry/retry"
 	"github.com/retry/retry/internal/outgoing"
@@ -20,12 +18,11 @@ type exchange struct {
 	owner    http.RoundTripper // the Transport or Guard
 	settings *Transport
 	base     http.RoundTripper
-	policy   retry.Policy  // its Budget is in limits
-	hedger   *retry.Hedger // nil unless sends may overlap
-	req      *http.Request // the caller's; never modified
-	from     *trail        // nil unless req follows a redirect
-	limits   limits
-	timeout  time.Duration  // what earlier hops have left, if that is less than the policy's Timeout
+	policy   *retry.Policy  // that of settings, or a copy; see ownPolicy
+	hedger   *retry.Hedger  // nil unless sends may overlap
+	req      *http.Request  // the caller's; never modified
+	from     *trail         // nil unless req follows a redirect
+	limits   *limits        // nil for none
 	scope    outgoing.Scope // of req's context
 	request  outgoing.Request
 	addedKey string // the header value to add, if any
@@ -40,9 +37,17 @@ type exchange struct {
 
 // newExchange takes over the body of req. Call release when RoundTrip returns.
 func newExchange(owner http.RoundTripper, settings *Transport, base http.RoundTripper, req *http.Request) *exchange {
-	x := &exchange{owner: owner, settings: settings, base: base, policy: settings.Policy, req: req, from: trailTo(req, owner)}
+	x := &exchange{owner: owner, settings: settings, base: base, policy: &settings.Policy, req: req, from: trailTo(req, owner)}
 	x.body.init(req, x.from)
 	return x
+}
+
+// ownPolicy returns the policy of x in a form that can be changed for this request alone.
+func (x *exchange) ownPolicy() *retry.Policy {
+	if x.policy == &x.settings.Policy {
+		x.policy = new(*x.policy)
+	}
+	return x.policy
 }
 
 // release closes the bodies that x has not passed on. It is deferred, since a callback may panic.
@@ -51,13 +56,13 @@ func (x *exchange) release() {
 	x.body.closeUnsent()
 }
 
-// newSend returns the next send of x, which is of req and runs under an attempt's context.
-func (x *exchange) newSend(ctx context.Context, req *http.Request) *send {
+// newSend returns the send of req for the attempt whose context is ctx.
+func (x *exchange) newSend(ctx context.Context, call *outgoing.Request, req *http.Request) *send {
 	s := &x.first
 	if x.sends.Add(1) > 1 {
 		s = new(send)
 	}
-	s.exchange, s.req, s.wire.attempt, s.wire.exchange = x, req, ctx, x
+	s.exchange, s.call, s.req, s.attempt = x, call, req, ctx
 	return s
 }
 
@@ -81,13 +86,15 @@ func (x *exchange) takeAnswer() *http.Response {
 
 // do makes the call, and returns its failure, or nil.
 func (x *exchange) do() *retry.Error {
-	policy := x.policy
-	policy.Timeout = cmp.Or(x.timeout, policy.Timeout)
+	ctx, policy := x.limits.withBudget(x.req.Context(), *x.policy)
+	if x.limits != nil {
+		policy.Timeout = x.limits.left
+	}
 	var err error
-	if ctx := retry.WithBudget(x.req.Context(), x.limits.budget); x.hedger != nil {
+	if x.hedger != nil {
 		err = x.hedge(ctx, policy)
 	} else {
-		err = outgoing.Do(ctx, policy, x.request, func(ctx context.Context) error { return x.attempt(ctx, x.req, &x.request) })
+		err = outgoing.Do(ctx, policy, x.request, func(ctx context.Context) error { return x.attempt(ctx, &x.request, x.req) })
 	}
 	if err == nil {
 		return nil
@@ -96,24 +103,14 @@ func (x *exchange) do() *retry.Error {
 	return x.failRedirects(x.req.Response, failure, x.cost(&x.request))
 }
 
-// attempt sends req once, as an attempt of the call that r describes.
-func (x *exchange) attempt(ctx context.Context, req *http.Request, r *outgoing.Request) error {
-	x.latest = x.newSend(ctx, req)
-	x.latest.wire.allowed = x.resendsLeft(ctx, r)
+// attempt makes a send that overlaps no other.
+func (x *exchange) attempt(ctx context.Context, call *outgoing.Request, req *http.Request) error {
+	x.latest = x.newSend(ctx, call, req)
 	return x.latest.do()
 }
 
-// resendsLeft returns how often net/http may send the request again within an attempt of the call that r describes.
-func (x *exchange) resendsLeft(ctx context.Context, r *outgoing.Request) int {
-	// A Guard in an op keeps the count of an SDK's tries under the first hop's URL.
-	if r.Kind != outgoing.Read || r.Guarded && x.scope.Nested() && x.req.Response != nil {
-		return 0
-	}
-	return min(outgoing.Resends(ctx, r), maxResends)
-}
-
-// cost returns how many sends count against the call that r describes, in all hops, once the latest has failed.
-func (x *exchange) cost(r *outgoing.Request) int { return r.Spent + x.sent() - r.Earlier }
+// cost returns how many sends count against a call of x, in all hops, once the latest has failed.
+func (x *exchange) cost(call *outgoing.Request) int { return call.Spent + x.sent() - call.Earlier }
 
 // response returns the response for the caller, or nil if it gets the failure instead.
 func (x *exchange) response(failure *retry.Error) *http.Response {
@@ -136,7 +133,7 @@ func (x *exchange) response(failure *retry.Error) *http.Response {
 
 // refuse reports a request that is not sent.
 func (x *exchange) refuse(end *outgoing.Ending) error {
-	return stoppingSDK(x.failRedirects(x.req.Response, outgoing.Refuse(x.req.Context(), x.policy, x.request, *end), x.request.Spent))
+	return stoppingSDK(x.failRedirects(x.req.Response, outgoing.Refuse(x.req.Context(), *x.policy, x.request, *end), x.request.Spent))
 }
 
 // stoppingSDK returns e in a form that, if it is a refusal, stops the retry loop of the AWS SDK.

@@ -33,9 +33,7 @@ func (s *send) answersLaterSend() bool {
 	if r := &s.exchange.request; r.Kind == outgoing.Read || r.Kind == outgoing.Idempotent && r.Condition == "" || trailOn(s.resp).failure != nil {
 		return false
 	}
-	s.wire.mu.Lock()
-	defer s.wire.mu.Unlock()
-	return s.wire.conns > 1
+	return s.wire().connections() > 1
 }
 
 // awsCodeError is the error code of an AWS service, in the form that the AWS SDK gives it.

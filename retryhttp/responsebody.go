@@ -14,16 +14,16 @@ import (
 type responseBody struct {
 	io.ReadCloser
 
-	wire     *wire
+	send     *send
 	cutOff   func(error) error // returns the error for the caller; may be nil
 	err      error             // from cutOff
 	endAtEOF bool              // or at an error, as net/http does, for a caller that never closes
 	ended    atomic.Bool
 }
 
-// wrap puts b around the body of resp, which came over w.
-func (b *responseBody) wrap(resp *http.Response, w *wire) {
-	b.ReadCloser, b.wire = resp.Body, w
+// wrap puts b around the body of resp, the response to s.
+func (b *responseBody) wrap(resp *http.Response, s *send) {
+	b.ReadCloser, b.send = resp.Body, s
 	if conn, ok := resp.Body.(io.Writer); ok && resp.StatusCode == http.StatusSwitchingProtocols {
 		resp.Body = upgraded{b, conn}
 	} else {
@@ -41,14 +41,14 @@ func (b *responseBody) Read(p []byte) (int, error) {
 		err = b.err
 	}
 	if err != nil && b.endAtEOF {
-		b.wire.end()
+		b.send.end()
 	}
 	return n, err
 }
 
 func (b *responseBody) Close() error {
 	b.ended.Store(true)
-	defer b.wire.end()
+	defer b.send.end()
 	return b.ReadCloser.Close()
 }
 

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"net/http"
+	"sync/atomic"
 
 	"github.com/retry/retry"
 	"github.com/retry/retry/internal/outgoing"
@@ -13,9 +14,14 @@ import (
 // A send is one attempt of an exchange: one RoundTrip of Base, and what came of it.
 type send struct {
 	exchange *exchange
-	req      *http.Request // the caller's, or a download's request for the rest
-	out      http.Request  // the copy of it that Base gets
-	wire     wire          // the context of out
+	call     *outgoing.Request // describes the call that it is an attempt of
+	req      *http.Request     // the caller's, or a download's request for the rest
+	out      http.Request      // the copy of it that Base gets
+
+	attempt context.Context         //nolint:containedctx // a send is a context, derived from this
+	release context.CancelCauseFunc // of attempt; may be nil
+	wired   atomic.Pointer[wire]
+	ended   atomic.Bool
 
 	resp    *http.Response // nil if there was none, or once it has been passed on
 	body    responseBody   // of resp
@@ -25,9 +31,9 @@ type send struct {
 
 // do sends the request, and returns nil if the response is a success.
 func (s *send) do() error {
-	x, ctx := s.exchange, s.wire.attempt
-	err := s.getResponse(ctx)
-	resends := s.wire.resent()
+	x, ctx := s.exchange, s.attempt
+	err := s.getResponse()
+	resends := s.resends()
 	x.sends.Add(int64(resends))
 	if err == nil && s.resp.StatusCode < http.StatusBadRequest && s.verdict.Class == retry.ClassUnknown && !s.mustNotFollow() {
 		if s.onlyPassedOn() {
@@ -36,7 +42,7 @@ func (s *send) do() error {
 		return nil
 	}
 
-	f := &outgoing.SendError{Err: err, Partial: s.wire.partial(), Resends: resends}
+	f := &outgoing.SendError{Err: err, Partial: s.wire().partial(), Resends: resends}
 	if s.resp != nil {
 		s.explainAnswer(f, outgoing.ScopeOf(ctx).Now())
 	}
@@ -47,10 +53,11 @@ func (s *send) do() error {
 }
 
 // getResponse sets s.resp and the verdict on it, or else returns an error that says whether the request left.
-func (s *send) getResponse(ctx context.Context) error {
-	if outer, ok := ctx.Value(wireKey{}).(*wire); ok {
-		outer.inner.Add(1)
-		defer outer.inner.Add(-1)
+func (s *send) getResponse() error {
+	ctx := s.attempt
+	if outer, ok := ctx.Value(sendKey{}).(*send); ok {
+		outer.wire().inner.Add(1)
+		defer outer.wire().inner.Add(-1)
 	}
 	var unjudged io.Closer // what a callback's panic would leave open
 	defer func() {
@@ -76,17 +83,17 @@ func (s *send) getResponse(ctx context.Context) error {
 
 	if s.exchange.request.Streaming {
 		var timeout error
-		if s.wire.release, timeout = outgoing.Keep(ctx); timeout != nil {
+		if s.release, timeout = outgoing.Keep(ctx); timeout != nil {
 			closeBody(resp)
 			err = timeout
 		}
 	}
 	if err != nil {
 		s.leaveIfSilent(ctx, err)
-		if ownTimeout := s.req.Context().Err() == nil && errors.Is(context.Cause(ctx), context.DeadlineExceeded); ownTimeout && hasBody(&s.out) && s.wire.partial() {
+		if ownTimeout := s.req.Context().Err() == nil && errors.Is(context.Cause(ctx), context.DeadlineExceeded); ownTimeout && hasBody(&s.out) && s.wire().partial() {
 			err = slowUploadError{}
 		}
-		return s.wire.explain(err)
+		return s.wire().explain(err)
 	}
 	s.resp = resp
 	return nil
@@ -97,8 +104,8 @@ func (s *send) prepare() error {
 	x, out := s.exchange, &s.out
 	edit, elsewhere := x.settings.Prepare, x.from != nil && !x.from.sameOrigin(s.req.URL)
 	if x.addedKey == "" && edit == nil && !elsewhere {
-		*out = *s.req.WithContext(&s.wire)
-	} else if *out = *s.req.Clone(&s.wire); out.Header == nil {
+		*out = *s.req.WithContext(s)
+	} else if *out = *s.req.Clone(s); out.Header == nil {
 		out.Header = http.Header{}
 	}
 	if x.addedKey != "" {
@@ -115,7 +122,11 @@ func (s *send) prepare() error {
 			return err
 		}
 	}
-	s.wire.seal(out)
+	// Without GetBody, net/http cannot re-send a write's body. That keeps the real error,
+	// which a veto loses. A wrapper in Base may set another, so the wire still watches.
+	if x.request.Kind != outgoing.Read && hasBody(out) {
+		out.GetBody = nil
+	}
 	return nil
 }
 
@@ -168,10 +179,10 @@ func (s *send) endWithResponse() {
 	r := &s.exchange.request
 	onlyReads := r.Kind == outgoing.Read && !r.Streaming && !hasBody(s.req) // so nothing goes on after the response's body
 	if s.resp == nil || onlyReads && s.resp.Body == http.NoBody {
-		s.wire.end()
+		s.end()
 		return
 	}
-	s.body.wrap(s.resp, &s.wire)
+	s.body.wrap(s.resp, s)
 	s.body.endAtEOF = onlyReads && s.resp.StatusCode != http.StatusSwitchingProtocols
 }
 

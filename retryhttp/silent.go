@@ -34,7 +34,7 @@ func (s *send) leaveIfSilent(ctx context.Context, err error) {
 		return // the caller's own deadline, as of a long poll: no repeat follows, and it must not be kept waiting
 	}
 	timedOut := known.IsTimeout(err) || errors.Is(context.Cause(ctx), context.DeadlineExceeded)
-	if conn := s.wire.connection(); timedOut && conn != nil && (speaksHTTP2(s.exchange.base, conn) || isOpen(conn)) {
+	if conn := s.wire().connection(); timedOut && conn != nil && (speaksHTTP2(s.exchange.base, conn) || isOpen(conn)) {
 		retire(s.exchange.base, s.req, conn)
 	}
 }

@@ -39,13 +39,13 @@ func (slowUploadError) Timeout() bool { return true }
 func (s *send) roundTripOrStall() (*http.Response, error) {
 	out, timeout := &s.out, s.exchange.settings.StallTimeout
 	explicit := timeout != 0
-	if p := &s.exchange.policy; !explicit {
+	if p := s.exchange.policy; !explicit {
 		timeout = min(cmp.Or(p.AttemptTimeout, p.Timeout), cmp.Or(p.Timeout, p.AttemptTimeout))
 	}
 	if timeout <= 0 {
 		return s.roundTrip()
 	}
-	w := &stallWatch{timeout: timeout, wire: &s.wire, scope: outgoing.ScopeOf(s.wire.attempt)}
+	w := &stallWatch{timeout: timeout, send: s, scope: outgoing.ScopeOf(s.attempt)}
 	if hasBody(out) && (explicit || inMemory(out.Body) == nil) { // net/http sends those in fewer packets
 		out.Body = watchedUpload{out.Body, w}
 	}
@@ -81,7 +81,7 @@ func isEventStream(resp *http.Response) bool {
 // Time that the caller takes, to produce a body or between reads of one, does not count.
 type stallWatch struct {
 	timeout time.Duration
-	wire    *wire
+	send    *send
 	scope   outgoing.Scope // for its clock
 
 	mu           sync.Mutex
@@ -113,11 +113,11 @@ func (w *stallWatch) set(waits *bool, to bool) {
 	}
 }
 
-func (w *stallWatch) expire() { w.wire.cancel(stallError(w.timeout)) }
+func (w *stallWatch) expire() { w.send.wire().cancel(stallError(w.timeout)) }
 
 // explain puts the stall in the place of the cancellation that it caused.
 func (w *stallWatch) explain(err error) error {
-	if stall, ok := errors.AsType[stallError](context.Cause(w.wire)); ok {
+	if stall, ok := errors.AsType[stallError](context.Cause(w.send)); ok {
 		return stall
 	}
 	return err

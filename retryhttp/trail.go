@@ -52,7 +52,7 @@ func (x *exchange) leaveTrail(failure *retry.Error, inner *trail) {
 	if from := x.from; from != nil {
 		t.origin, t.header, t.signed, t.body = from.origin, from.header, from.signed, from.body
 	}
-	t.limits.Store(&x.limits)
+	t.limits.Store(x.limits)
 	t.attachTo(x.answer())
 }
 
@@ -61,13 +61,13 @@ func (t *trail) attachTo(resp *http.Response) {
 	t.resp, t.req = resp, resp.Request
 }
 
-// takeLimits returns the limits for the next hop. Only one exchange is that hop: whoever
-// sends the same request again, as from resp.Request, makes a call of its own.
-func (t *trail) takeLimits() limits {
-	if l := t.limits.Swap(nil); l != nil {
-		return *l
+// takeLimits hands the limits, if any, to the next hop. T may be nil. Only one exchange is
+// that hop: whoever sends its request again, as from resp.Request, makes a new call.
+func (t *trail) takeLimits() *limits {
+	if t == nil {
+		return nil
 	}
-	return limits{}
+	return t.limits.Swap(nil)
 }
 
 // trailIn returns the trail in req's context, whichever response it was left on, or nil.

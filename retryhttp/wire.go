@@ -20,17 +20,19 @@ import (
 	"github.com/retry/retry/internal/outgoing"
 )
 
-// wire is the context of one RoundTrip of Base. It learns whether the request left, and
+// A wire watches one RoundTrip of Base. It learns whether the request left, and
 // keeps net/http from sending it again unseen, which that package does after a
 // failure on a reused HTTP/1 connection and after some HTTP/2 resets. A write is
 // never sent again so. A read is, within the limits of its call.
 type wire struct {
-	exchange *exchange
-	attempt  context.Context         //nolint:containedctx // the parent of this context
-	release  context.CancelCauseFunc // of attempt, if that is kept for the response's body
-	derived  derived
-	allowed  int          // the re-sends that the attempt limits leave room for
-	inner    atomic.Int32 // the sends in progress of a Transport or Guard inside Base
+	context.Context //nolint:containedctx // it is a derived context
+
+	cancel context.CancelCauseFunc
+	trace  httptrace.ClientTrace
+	base   http.RoundTripper
+	scope  outgoing.Scope
+	read   bool
+	inner  atomic.Int32 // the sends in progress of a Transport or Guard inside Base
 
 	mu       sync.Mutex // hooks run on any goroutine
 	sought   bool       // net/http has looked for a connection
@@ -40,7 +42,8 @@ type wire struct {
 	left     bool       // its headers were written
 	wrote    bool       // all of it was written
 	interim  int        // the 1xx replies so far
-	resends  int        // the re-sends that were made
+	allowed  int        // the re-sends that the attempt limits leave room for
+	resends  int        // and those that were made
 	unsent   int        // the connections that failed before the request left
 	lostAt   time.Time  // when net/http first looked for a connection for a re-send
 	soughtAt time.Time  // and when it last did
@@ -57,22 +60,19 @@ const (
 
 var errResend = retry.Transient(errors.New("the connection or stream was lost before a reply came"))
 
-func (w *wire) hooks() *httptrace.ClientTrace {
-	return &httptrace.ClientTrace{
-		GetConn: w.getConn, GotConn: w.gotConn,
-		WroteHeaders: w.wroteHeaders, WroteRequest: w.wroteRequest,
-		GotFirstResponseByte: w.gotReply, Got1xxResponse: w.gotInterim,
+func newWire(s *send) *wire {
+	x := s.exchange
+	w := &wire{base: x.base, scope: outgoing.ScopeOf(s.attempt), read: x.request.Kind == outgoing.Read}
+	// A race keeps the count of its overlapping attempts itself. A Guard in an op
+	// keeps the count of an SDK's tries under the first hop's URL.
+	if w.read && x.hedger == nil && (!x.request.Guarded || !x.scope.Nested() || x.req.Response == nil) {
+		w.allowed = min(outgoing.Resends(s.attempt, s.call), maxResends)
 	}
-}
-
-func (w *wire) isRead() bool { return w.exchange.request.Kind == outgoing.Read }
-
-// seal takes away the GetBody that net/http needs to re-send a write's body. That keeps the
-// real error, which a veto loses. A wrapper in Base may set another, so gotConn still watches.
-func (w *wire) seal(out *http.Request) {
-	if !w.isRead() && hasBody(out) {
-		out.GetBody = nil
-	}
+	w.trace.GetConn, w.trace.GotConn = w.getConn, w.gotConn
+	w.trace.WroteHeaders, w.trace.WroteRequest = w.wroteHeaders, w.wroteRequest
+	w.trace.GotFirstResponseByte, w.trace.Got1xxResponse = w.gotReply, w.gotInterim
+	w.Context, w.cancel = context.WithCancelCause(httptrace.WithClientTrace(s.attempt, &w.trace))
+	return w
 }
 
 func (w *wire) getConn(string) {
@@ -89,13 +89,13 @@ func (w *wire) gotConn(info httptrace.GotConnInfo) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	switch {
-	case !w.awaiting, w.isRead() && w.inner.Load() > 0: // the inner one counts, so nothing is paid twice
-	case w.isRead() && w.suspects(info):
+	case !w.awaiting, w.read && w.inner.Load() > 0: // the inner one counts, so nothing is paid twice
+	case w.read && w.suspects(info):
 		_ = info.Conn.Close() // so net/http writes nothing, and takes another
 		return
-	case w.isRead() && !w.left && w.unsent < maxUnsent:
+	case w.read && !w.left && w.unsent < maxUnsent:
 		w.unsent++
-	case w.resends < w.allowed && outgoing.ScopeOf(w.attempt).Charge():
+	case w.resends < w.allowed && w.scope.Charge():
 		w.resends++
 	default:
 		w.vetoed = info.Conn
@@ -110,9 +110,9 @@ func (w *wire) gotConn(info httptrace.GotConnInfo) {
 // server restarts, or a NAT forgets, every idle HTTP/1 connection is dead, and net/http
 // would try them all. So what may be the last send gets one that is known to be alive.
 func (w *wire) suspects(info httptrace.GotConnInfo) bool {
-	mayBeLast := w.allowed-w.resends <= 1 || outgoing.ScopeOf(w.attempt).Budgeted()
+	mayBeLast := w.allowed-w.resends <= 1 || w.scope.Budgeted()
 	idleSinceLoss := info.WasIdle && info.IdleTime >= w.soughtAt.Sub(w.lostAt)
-	return mayBeLast && idleSinceLoss && !sameConn(info.Conn, w.conn) && !speaksHTTP2(w.exchange.base, info.Conn)
+	return mayBeLast && idleSinceLoss && !sameConn(info.Conn, w.conn) && !speaksHTTP2(w.base, info.Conn)
 }
 
 // wroteHeaders completes a veto. HTTP/2 checks the context before it writes, but
@@ -164,6 +164,13 @@ func (w *wire) resent() int {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	return w.resends
+}
+
+// connections returns how many connections net/http has taken.
+func (w *wire) connections() int {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.conns
 }
 
 // connection returns the latest connection that net/http took, or nil.

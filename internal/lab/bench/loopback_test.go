@@ -2,9 +2,9 @@ package bench_test
 
 import (
 	"io"
+	"math/rand/v2"
 	"net/http"
 	"net/http/httptest"
-	"slices"
 	"testing"
 	"time"
 
@@ -48,26 +48,25 @@ func overLoopback(b *testing.B, http2 bool) []contender {
 }
 
 // inTurns reports each contender's time for a call. A machine's load drifts by more than
-// they differ, so they take short turns, and the figure is that of the median turn.
+// they differ, so they take short turns.
 func inTurns(b *testing.B, contenders []contender) {
 	b.Helper()
 	const callsInTurn = 50
-	turns := make([][]time.Duration, len(contenders))
+	spent := make([]time.Duration, len(contenders))
 	for b.Loop() {
-		for i, c := range contenders {
+		for _, i := range rand.Perm(len(contenders)) { // or the collector could keep step with one
 			start := time.Now()
 			for range callsInTurn {
-				if err := c.call(); err != nil {
+				if err := contenders[i].call(); err != nil {
 					b.Fatal(err)
 				}
 			}
-			turns[i] = append(turns[i], time.Since(start))
+			spent[i] += time.Since(start)
 		}
 	}
 	b.ReportMetric(0, "ns/op")
 	for i, c := range contenders {
-		slices.Sort(turns[i])
-		b.ReportMetric(float64(turns[i][len(turns[i])/2])/callsInTurn, c.name+"-ns/call")
+		b.ReportMetric(float64(spent[i])/float64(b.N*callsInTurn), c.name+"-ns/call")
 	}
 }
 
