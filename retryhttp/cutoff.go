@@ -11,7 +11,7 @@ import (
 
 // A call can still fail after its response has begun. This file reports that.
 
-// watchBody prepares for the body of x's answer to be cut off. Failure is the call's, or nil.
+// watchBody prepares for the body of the latest response to be cut off. Failure is the call's, or nil.
 func (x *exchange) watchBody(failure *retry.Error) {
 	switch s := x.latest; {
 	case s.resp.Body == http.NoBody, s.resp.StatusCode == http.StatusSwitchingProtocols:

@@ -19,7 +19,7 @@ import (
 // the backoff, and an enclosing op hears only of the call that makes none.
 type download struct {
 	exchange *exchange
-	call     *outgoing.Request // describes the call that got the latest piece
+	call     *outgoing.Request // describes the latest call
 	rest     remainder
 	first    *http.Request // a copy of the caller's; nil until the first cut
 	piece    io.Reader     // the latest piece
@@ -33,9 +33,9 @@ type download struct {
 	closed bool
 }
 
-// resumeBody makes the body of x's answer, a good one, a download, and reports whether it could.
+// resumeBody makes the body of a good response a download, and reports whether it could.
 func (x *exchange) resumeBody() bool {
-	resp := x.answer()
+	resp := x.latest.resp
 	rest, ok := remainderOf(x.req, resp)
 	if ok {
 		resp.Body = &download{exchange: x, call: &x.request, rest: rest, piece: resp.Body, toEnd: true, body: resp.Body}
@@ -76,7 +76,7 @@ func (d *download) resume(p []byte) (n int, err error) {
 	x, cut := d.exchange, noEOF(d.cut)
 	d.err = cut
 	defer func() { // also after a callback's panic
-		if closeBody(x.answer()); d.err != nil {
+		if closeBody(x.latest.resp); d.err != nil {
 			_ = d.swap(nil)
 		}
 	}()
@@ -133,10 +133,11 @@ func (d *download) prepare() bool {
 func (d *download) attempt(ctx context.Context, p []byte) (n int, err error) {
 	x := d.exchange
 	err = x.attempt(ctx, d.call, d.rest.ask(d.first))
-	if err != nil && (x.answer() == nil || x.answer().StatusCode != http.StatusRequestedRangeNotSatisfiable) {
+	resp := x.latest.resp
+	if err != nil && (resp == nil || resp.StatusCode != http.StatusRequestedRangeNotSatisfiable) {
 		return 0, err
 	}
-	resp := x.takeAnswer()
+	x.latest.resp = nil
 	if !d.swap(resp.Body) {
 		return 0, http.ErrBodyReadAfterClose
 	}

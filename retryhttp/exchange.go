@@ -14,7 +14,7 @@ import (
 // overlapping ones for a hedge, and further ones for a download. Each hop of a redirect
 // is an exchange of its own, which the [trail] joins to the one before.
 type exchange struct {
-	// These are fixed before the first send.
+	// These are fixed before the first send, but for the body, which each send reads anew.
 	owner    http.RoundTripper // the Transport or Guard
 	settings *Transport
 	base     http.RoundTripper
@@ -31,13 +31,14 @@ type exchange struct {
 	// These are what has come of the sends. Only sends is shared with those that overlap.
 	sends      atomic.Int64 // net/http's own re-sends too
 	mayHaveRun bool         // a failed send of a write may have had an effect, in this call or an earlier one
-	latest     *send        // the one that speaks for the exchange; may be nil
+	latest     *send        // the one that speaks for the exchange; an empty one before any is made
 	first      send
 }
 
 // newExchange takes over the body of req. Call release when RoundTrip returns.
 func newExchange(owner http.RoundTripper, settings *Transport, base http.RoundTripper, req *http.Request) *exchange {
 	x := &exchange{owner: owner, settings: settings, base: base, policy: &settings.Policy, req: req, from: trailTo(req, owner)}
+	x.latest = &x.first
 	x.body.init(req, x.from)
 	return x
 }
@@ -52,7 +53,7 @@ func (x *exchange) ownPolicy() *retry.Policy {
 
 // release closes the bodies that x has not passed on. It is deferred, since a callback may panic.
 func (x *exchange) release() {
-	closeBody(x.answer())
+	closeBody(x.latest.resp)
 	x.body.closeUnsent()
 }
 
@@ -68,21 +69,6 @@ func (x *exchange) newSend(ctx context.Context, call *outgoing.Request, req *htt
 
 // sent returns how many sends there have been.
 func (x *exchange) sent() int { return int(x.sends.Load()) }
-
-// answer returns the response to the latest send, or nil if there is none or it has been passed on.
-func (x *exchange) answer() *http.Response {
-	if x.latest == nil {
-		return nil
-	}
-	return x.latest.resp
-}
-
-// takeAnswer is answer for a caller that will see to the body.
-func (x *exchange) takeAnswer() *http.Response {
-	resp := x.latest.resp
-	x.latest.resp = nil
-	return resp
-}
 
 // do makes the call, and returns its failure, or nil.
 func (x *exchange) do() *retry.Error {
@@ -114,7 +100,7 @@ func (x *exchange) cost(call *outgoing.Request) int { return call.Spent + x.sent
 
 // response returns the response for the caller, or nil if it gets the failure instead.
 func (x *exchange) response(failure *retry.Error) *http.Response {
-	resp := x.answer()
+	resp := x.latest.resp
 	if resp == nil || resp.Body == nil || failure != nil && x.req.Context().Err() != nil { // drain may have left no body
 		return nil
 	}
@@ -128,7 +114,8 @@ func (x *exchange) response(failure *retry.Error) *http.Response {
 		inner.attachTo(resp)
 	}
 	x.watchBody(failure)
-	return x.takeAnswer()
+	x.latest.resp = nil
+	return resp
 }
 
 // refuse reports a request that is not sent.

@@ -41,11 +41,11 @@ type trail struct {
 
 type trailKey struct{}
 
-// leaveTrail prepares for a client to follow the answer of x, which is a redirect.
+// leaveTrail prepares for a client to follow the latest response, which is a redirect.
 func (x *exchange) leaveTrail(failure *retry.Error, inner *trail) {
 	t := &trail{
 		failure: failure, owner: x.owner, inner: inner,
-		request: &x.request, sends: x.sent(), mayHaveRun: x.mayHaveRun || signalsOf(x.answer()).Uncertain,
+		request: &x.request, sends: x.sent(), mayHaveRun: x.mayHaveRun || signalsOf(x.latest.resp).Uncertain,
 		failed: max(x.request.Spent, inner.failed) + x.sent() - 1, body: x.body.sent,
 		origin: x.req.URL, header: x.req.Header, signed: x.latest.out.Header,
 	}
@@ -53,7 +53,7 @@ func (x *exchange) leaveTrail(failure *retry.Error, inner *trail) {
 		t.origin, t.header, t.signed, t.body = from.origin, from.header, from.signed, from.body
 	}
 	t.limits.Store(x.limits)
-	t.attachTo(x.answer())
+	t.attachTo(x.latest.resp)
 }
 
 func (t *trail) attachTo(resp *http.Response) {
