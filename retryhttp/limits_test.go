@@ -2,6 +2,7 @@ package retryhttp_test
 
 import (
 	"context"
+	"errors"
 	"io"
 	"net/http"
 	"testing"
@@ -186,4 +187,39 @@ func TestStackedTransportsShareOneAttemptLimitOverRedirects(t *testing.T) {
 	o.flakyPages()
 	assert.ErrorIs(t, call(o.stacked(instant, instant), request(t.Context(), "GET", o.URL, "")), retry.ErrExhausted)
 	assert.Len(t, o.received(), 1+3)
+}
+
+func TestStackedTransportsCountAnEarlierHopsFailureOnce(t *testing.T) {
+	o := protocol(1).serve(t, reply(503), reply(302, "Location", "/next"), reply(503), reply(200))
+	once := retry.Policy{MaxAttempts: 1}
+	assert.NoError(t, call(o.stacked(once, instant), request(t.Context(), "GET", o.URL, "")))
+	assert.Len(t, o.received(), 4)
+}
+
+func TestWorkThatBaseLeavesBehindIsFreeOfTheRequestsBudget(t *testing.T) {
+	var kept context.Context
+	client := &http.Client{Transport: &retryhttp.Transport{Policy: retry.Policy{Budget: 1}, Base: roundTripFunc(func(r *http.Request) (*http.Response, error) {
+		kept = context.WithoutCancel(r.Context()) // as for refreshing a token
+		return &http.Response{StatusCode: http.StatusOK}, nil
+	})}}
+	require.NoError(t, call(client, request(t.Context(), "GET", bubbleURL, "")))
+	assert.NoError(t, instant.Do(kept, retry.Idempotent(func(context.Context) error { return nil })))
+}
+
+func TestARetryInsideBaseIsNoResend(t *testing.T) {
+	for name, c := range map[string]struct {
+		header []string
+		sends  int
+	}{"keyed": {[]string{keyHeader, "k"}, 2}, "keyless, which an op cannot see": {nil, 1}} {
+		o := protocol(1).serve(t, drop, reply(200))
+		base := roundTripFunc(func(r *http.Request) (*http.Response, error) {
+			return retry.Get(r.Context(), instant, func(ctx context.Context) (*http.Response, error) {
+				resp, err := o.base.RoundTrip(r.WithContext(ctx))
+				return resp, retry.Transient(err)
+			})
+		})
+		err := call(o.client(retryhttp.Transport{Base: base, Policy: retry.Policy{MaxAttempts: 1}}), request(t.Context(), "POST", o.URL, "", c.header...))
+		assert.Equal(t, c.sends == 1, errors.Is(err, retry.ErrUncertain), name)
+		assert.Len(t, o.received(), c.sends, name)
+	}
 }

@@ -2,6 +2,8 @@ package retryhttp
 
 import (
 	"time"
+
+	"github.com/retry/retry/internal/nest"
 )
 
 // A send is the context of the request that Base gets: that of its attempt, with a [wire]
@@ -21,7 +23,11 @@ func (s *send) Value(key any) any {
 	if _, ok := key.(sendKey); ok {
 		return s
 	}
-	return s.wire().Value(key)
+	value := s.wire().Value(key)
+	if _, isAttempt := value.(*nest.Attempt); isAttempt && s.ended.Load() {
+		return s.req.Context().Value(key) // work that Base has left behind no longer draws on the request's budget
+	}
+	return value
 }
 
 type sendKey struct{}

@@ -46,7 +46,7 @@ func (x *exchange) leaveTrail(failure *retry.Error, inner *trail) {
 	t := &trail{
 		failure: failure, owner: x.owner, inner: inner,
 		request: &x.request, sends: x.sent(), mayHaveRun: x.mayHaveRun || signalsOf(x.latest.resp).Uncertain,
-		failed: max(x.request.Spent, inner.failed) + x.sent() - 1, body: x.body.sent,
+		failed: x.request.Spent + inner.failed + x.sent() - 1, body: x.body.sent,
 		origin: x.req.URL, header: x.req.Header, signed: x.latest.out.Header,
 	}
 	if from := x.from; from != nil {

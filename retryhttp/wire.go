@@ -27,12 +27,13 @@ import (
 type wire struct {
 	context.Context //nolint:containedctx // it is a derived context
 
-	cancel context.CancelCauseFunc
-	trace  httptrace.ClientTrace
-	base   http.RoundTripper
-	scope  outgoing.Scope
-	read   bool
-	inner  atomic.Int32 // the sends in progress of a Transport or Guard inside Base
+	cancel  context.CancelCauseFunc
+	trace   httptrace.ClientTrace
+	base    http.RoundTripper
+	scope   outgoing.Scope
+	read    bool
+	keyless bool
+	inner   atomic.Int32 // the sends in progress of a Transport or Guard inside Base
 
 	mu       sync.Mutex // hooks run on any goroutine
 	sought   bool       // net/http has looked for a connection
@@ -44,6 +45,7 @@ type wire struct {
 	interim  int        // the 1xx replies so far
 	allowed  int        // the re-sends that the attempt limits leave room for
 	resends  int        // and those that were made
+	extras   int        // the scope's Extras that have had their connection
 	unsent   int        // the connections that failed before the request left
 	lostAt   time.Time  // when net/http first looked for a connection for a re-send
 	soughtAt time.Time  // and when it last did
@@ -62,7 +64,7 @@ var errResend = retry.Transient(errors.New("the connection or stream was lost be
 
 func newWire(s *send) *wire {
 	x := s.exchange
-	w := &wire{base: x.base, scope: outgoing.ScopeOf(s.attempt), read: x.request.Kind == outgoing.Read}
+	w := &wire{base: x.base, scope: outgoing.ScopeOf(s.attempt), read: x.request.Kind == outgoing.Read, keyless: x.request.Kind == outgoing.Keyless}
 	// A race keeps the count of its overlapping attempts itself. A Guard in an op
 	// keeps the count of an SDK's tries under the first hop's URL.
 	if w.read && x.hedger == nil && (!x.request.Guarded || !x.scope.Nested() || x.req.Response == nil) {
@@ -89,7 +91,7 @@ func (w *wire) gotConn(info httptrace.GotConnInfo) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	switch {
-	case !w.awaiting, w.read && w.inner.Load() > 0: // the inner one counts, so nothing is paid twice
+	case w.isNestedRetry(), !w.awaiting, w.read && w.inner.Load() > 0: // the inner one counts, so nothing is paid twice
 	case w.read && w.suspects(info):
 		_ = info.Conn.Close() // so net/http writes nothing, and takes another
 		return
@@ -97,6 +99,7 @@ func (w *wire) gotConn(info httptrace.GotConnInfo) {
 		w.unsent++
 	case w.resends < w.allowed && w.scope.Charge():
 		w.resends++
+		w.extras++
 	default:
 		w.vetoed = info.Conn
 		w.cancel(errResend)
@@ -104,6 +107,16 @@ func (w *wire) gotConn(info httptrace.GotConnInfo) {
 	w.conns++
 	w.conn = info.Conn
 	w.awaiting, w.left, w.wrote = true, false, false
+}
+
+// isNestedRetry reports, once for each, whether a call inside Base has made another attempt, which it has counted
+// and judged itself. Only a Transport or a Guard can judge a keyless write: an op there has not seen what it is.
+func (w *wire) isNestedRetry() bool {
+	if w.conns == 0 || w.extras >= w.scope.Extras() || w.keyless && w.inner.Load() == 0 {
+		return false
+	}
+	w.extras++
+	return true
 }
 
 // suspects reports whether a re-send had better not be spent on this connection. When a

@@ -7,32 +7,30 @@ import (
 
 // The hedges of an attempt, and the extra attempts of the calls nested in it, draw on one limit at the same time.
 
-// overlap is what a hedged attempt has cost while it runs.
-type overlap struct {
-	mu     sync.Mutex   // of the outermost such attempt, makes a check and its count one step
-	added  atomic.Int64 // attempts, beside it or nested in it
+// extras are the attempts, other than first ones, that have been added while an attempt runs.
+type extras struct {
+	mu     sync.Mutex   // of the outermost hedged attempt, makes a check and its count one step
+	added  atomic.Int64 // beside it or nested in it
 	beside atomic.Int64 // those of them that are its own hedges
 }
 
-// addAttempt counts one more attempt against each hedged attempt of l, if fits agrees.
+// addAttempt counts one more attempt against each attempt of l. If any of those is hedged, it asks fits first.
 func (l Limits) addAttempt(fits func() bool) bool {
-	var all []*overlap
+	var hedged *extras
 	for a := range l.Enclosing() {
 		if a.call.Hedged {
-			all = append(all, &ensure(&a.state).overlap)
+			hedged = &ensure(&a.state).extras
 		}
 	}
-	if len(all) == 0 {
-		return true
+	if hedged != nil {
+		hedged.mu.Lock()
+		defer hedged.mu.Unlock()
+		if !fits() {
+			return false
+		}
 	}
-	outermost := all[len(all)-1]
-	outermost.mu.Lock()
-	defer outermost.mu.Unlock()
-	if !fits() {
-		return false
-	}
-	for _, o := range all {
-		o.added.Add(1)
+	for a := range l.Enclosing() {
+		ensure(&a.state).extras.added.Add(1)
 	}
 	return true
 }
@@ -52,13 +50,22 @@ func (a *Attempt) AddHedge() bool {
 		if a.Count() >= a.call.Allowed() {
 			return false
 		}
-		a.state.Load().overlap.beside.Add(1)
+		a.state.Load().extras.beside.Add(1)
 		return true
 	})
 }
 
 // Count returns what a's call has cost so far, with a and all that has overlapped it.
-func (a *Attempt) Count() int { return a.Spent + 1 + int(ensure(&a.state).overlap.added.Load()) }
+func (a *Attempt) Count() int { return a.Spent + 1 + int(ensure(&a.state).extras.added.Load()) }
+
+// NestedExtras returns how many attempts the calls nested in a have added to their first ones.
+func (a *Attempt) NestedExtras() int {
+	s := a.state.Load()
+	if s == nil {
+		return 0
+	}
+	return int(s.extras.added.Load() - s.extras.beside.Load())
+}
 
 // CouldOverlap returns the sorts of write that w would be to the hedged calls around it.
 func (l Limits) CouldOverlap(w Writer) (sorts Write) {

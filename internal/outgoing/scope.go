@@ -25,6 +25,9 @@ func (s Scope) AtMostOnce() bool { return s.Nested() && s.limits.Attempt.Kind() 
 // InDoubt reports whether an enclosing op has sent a request like r that may have taken effect.
 func (s Scope) InDoubt(r Request) bool { return (&call{Request: r, limits: s.limits}).inDoubt() }
 
+// Extras returns how many sends have been added within the attempt: by [Scope.Charge], and by the retries and hedges of nested calls.
+func (s Scope) Extras() int { return s.limits.Attempt.NestedExtras() }
+
 // Budgeted reports whether a budget is in force.
 func (s Scope) Budgeted() bool { return s.limits.Budgeted() }
 

@@ -49,6 +49,9 @@ func (r row) overLimit(arrivals []arrival) bool {
 	if r.outer.name == "Guard" {
 		limit += r.setting.outer - 1
 	}
+	if r.outer.name == "Guard" && r.inner.failsOver() { // each of those calls has a second op
+		limit += r.setting.outer - 1
+	}
 	sent, late := map[string]int{}, map[place]bool{}
 	for _, a := range arrivals {
 		if sent[a.item]++; sent[a.item] <= limit {
