@@ -3,6 +3,7 @@ package retry
 import (
 	"context"
 	"errors"
+	"runtime"
 	"slices"
 	"time"
 
@@ -18,9 +19,10 @@ type attempt struct {
 	start time.Time // zero unless a setting needs the time
 	err   error
 
+	// An alarm is a timeout that can be stopped, and so reaches the op as a cancellation.
 	untilCommit bool // its alarm is that of CommitTimeout
+	cutOff      bool // its alarm went off
 	timedOut    bool // it ran into a deadline
-	cutOff      bool // it ran into its alarm
 }
 
 // start counts a new attempt, and gives it a context with the policy's timeouts, which nested calls can find.
@@ -44,18 +46,24 @@ func (c *call) start(a *attempt, at *nest.Position) {
 // run calls f under a's context, and then ends that context, unless f has kept it.
 func (a *attempt) run(f func(context.Context) error) {
 	defer a.ctx.Timer.Release()
-	if a.err = errorChain.Readable(f(a.ctx)); a.err != nil {
+	a.err = errorChain.Readable(f(a.ctx))
+	if a.err != nil {
 		a.timedOut = errors.Is(a.ctx.Err(), context.DeadlineExceeded)
 		a.cutOff = !a.ctx.Timer.Stop()
 	}
 }
 
 // keep returns the value of an attempt that is about to succeed. If that is still in use,
-// the attempt's context, ctx, lives on for as long as the value does.
+// the attempt's context lives on until neither is reachable. Ctx must be that very context.
 func keep[T any](ctx context.Context, value T) T {
-	if t := ctx.(*nest.Attempt).Timer; t != nil {
+	a := ctx.(*nest.Attempt)
+	if t := a.Timer; t != nil {
 		if parts := inuse.Parts(value); len(parts) > 0 && t.Keep() {
-			inuse.AfterLast(parts, func() { t.Cancel(nil) })
+			around := a.Outer()
+			inuse.Watch(a.Context, a, parts, func() {
+				t.Cancel(nil)
+				runtime.KeepAlive(around) // an enclosing attempt that returns the same value must outlast this one
+			})
 		}
 	}
 	return value
@@ -101,6 +109,21 @@ func (c *call) recordFailure(a *attempt, f Failure) {
 	c.readWrites()
 }
 
+var errNotDone = Transient(errors.New("not done yet"))
+
+// notDone describes the last attempt, which succeeded, for a call that has more to do. Its effect is unknown, since
+// some of the work is done. If its last nested call was asked to wait, that holds although the op made up for the failure.
+func (c *call) notDone() Failure {
+	nested, now := c.last.Evidence(), c.clock.Now()
+	j := judge{classifier: c.policy.Classifier, now: now}
+	swallowed, _ := j.classify(nested.Last, nil)
+	v := Verdict{Class: ClassTransient, After: swallowed.After}
+	if nested.Committed {
+		v = afterCommit(v)
+	}
+	return Failure{Attempt: c.last.Number, Err: errNotDone, Verdict: v, Cost: 1, Unsafe: c.unsafeWrite(), End: now}
+}
+
 // costOf returns what an attempt that failed with err counts for.
 func costOf(err error, nested *nest.Evidence) int {
 	cost := max(nested.Cost, 1)
@@ -119,11 +142,11 @@ func asTimeout(err error, untilCommit bool) error {
 		}
 		timeout.Text = context.DeadlineExceeded.Error()
 	}
-	switch c := readChain(err); {
-	case c.marked.Class == ClassPermanent, c.marked.Class == ClassDenied:
+	switch chain := readChain(err); {
+	case chain.marked.Class == ClassPermanent, chain.marked.Class == ClassDenied:
 		return err
-	case c.call == nil: // a marker inside a nested call is about its last attempt only
-		return Mark(timeout, Verdict{Class: ClassTransient, Effect: c.marked.Effect})
+	case chain.call == nil: // a marker inside a nested call is about its last attempt only
+		return Mark(timeout, Verdict{Class: ClassTransient, Effect: chain.marked.Effect})
 	}
 	return Transient(timeout)
 }

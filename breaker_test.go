@@ -169,6 +169,9 @@ func TestBackoffForPicksACurveForAFailure(t *testing.T) {
 	}
 	require.NoError(t, p.Do(t.Context(), retry.Idempotent(retrytest.NewScript(errLost, status(429), errLost, nil).Run)))
 	assert.Equal(t, []time.Duration{time.Second, 2 * time.Minute, time.Second}, clock.Sleeps())
+
+	p.MaxAttempts, p.BackoffFor = 1, func(retry.Failure) retry.Backoff { panic("no wait follows the last attempt") }
+	assert.ErrorIs(t, p.Do(t.Context(), retry.Idempotent(retrytest.NewScript(errLost).Run)), retry.ErrExhausted)
 }
 
 func TestInvalidSettingsOfTheOtherWaysToCall(t *testing.T) {

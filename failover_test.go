@@ -303,3 +303,35 @@ func TestUnlimitedCallDoesNotWaitForABreakerWhileAnOpIsUntried(t *testing.T) {
 	assert.Equal(t, "b", r.order.String())
 	assert.Empty(t, clock.Sleeps())
 }
+
+func TestFailoverThatIsRefusedItsNextOpEndsAsTheOpThatFailed(t *testing.T) {
+	budget := retry.NewBudget(2)
+	ctx := retry.WithBudget(t.Context(), budget)
+	var r receivers
+	p := instant(3)
+	p.Observe = func(_ context.Context, e retry.Event) {
+		assert.NotEqual(t, retry.EventFailover, e.Kind)
+		if e.Kind == retry.EventRetry { // another call takes the last of the budget
+			require.NoError(t, layers(succeed, 1)(ctx))
+		}
+	}
+	first := reconciled(retry.Idempotent(r.named("a", errLost)), new(int), retry.EffectApplied, nil)
+	require.NoError(t, p.Do(ctx, retry.Failover(first, keyed("k", r.named("b")))))
+	assert.Equal(t, "a", r.order.String())
+}
+
+func TestUntriedOpGetsItsAttemptWhenReconcileFreesTheFirst(t *testing.T) {
+	var r receivers
+	first := reconciled(keyed("k", r.named("a", errLost)), new(int), retry.EffectNone, nil)
+	require.NoError(t, instant(2).Do(t.Context(), retry.Failover(first, keyed("k", r.named("b")))))
+	assert.Equal(t, "aab", r.order.String())
+}
+
+func TestFailoverThatItsBreakerStopsSaysWhenThatLetsAProbeThrough(t *testing.T) {
+	p, clock := fake(9)
+	p.Breaker = &retry.Breaker{Failures: 2, Pause: time.Minute}
+	busy := retry.Idempotent(retrytest.NewScript(hinted(429, "1")).Run)
+	e := asError(t, p.Do(t.Context(), retry.Failover(busy, busy)))
+	assert.Equal(t, retry.ErrOpen, e.Reason)
+	assert.Equal(t, clock.Now().Add(time.Minute), e.RetryAt)
+}

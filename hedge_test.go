@@ -392,6 +392,7 @@ func TestFinalAnswerToTheOriginalAttemptEndsTheRace(t *testing.T) {
 		assert.Equal(t, retry.ErrNotRetryable, asError(t, err).Reason)
 		assert.ErrorContains(t, err, "404")
 		assert.Equal(t, 2, asError(t, err).Attempts)
+		assert.Equal(t, retry.EffectUnknown, asError(t, err).Effect, "the hedge was still running")
 		assert.Equal(t, 1500*ms, time.Since(began))
 	})
 }

@@ -16,6 +16,7 @@ import (
 
 	"github.com/retry/retry"
 	"github.com/retry/retry/adapter"
+	"github.com/retry/retry/retrytest"
 )
 
 const (
@@ -219,5 +220,15 @@ func TestDeepLazyWrappersAreEachReadOnce(t *testing.T) {
 		leaf.reads = 0
 		assert.LessOrEqual(t, len(err.Error()), longestMessage, how)
 		assert.LessOrEqual(t, leaf.reads, 5*depth, how) // the advice of each call looks at it too
+	}
+}
+
+func TestWrappersOwnWordsStayAsTheyAre(t *testing.T) {
+	inner := layers(retrytest.NewScript(errLost).Run, 1)(t.Context())
+	for wrapper, want := range map[string]string{
+		"will not retry: disk full: %w": "retry: gave up after 2 attempts: will not retry: disk full: reply lost; try again later",
+		"while calling %w":              "retry: gave up after 2 attempts: while calling reply lost; try again later",
+	} {
+		assert.EqualError(t, layers(retrytest.NewScript(fmt.Errorf(wrapper, inner)).Run, 2)(t.Context()), want)
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -164,4 +165,16 @@ func TestLongRoundRestartsAPollsBackoff(t *testing.T) {
 func TestCommitMakesARoundThePollsLast(t *testing.T) {
 	_, err := retry.Poll(t.Context(), instant(3), func(ctx context.Context) (int, bool, error) { return 0, false, retry.Commit(ctx) })
 	assert.EqualError(t, err, "retry: stopped by Commit after 1 attempt: not done yet")
+}
+
+func TestPollThatIsCancelledCountsAHintFromItsRound(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		ctx, cancel := context.WithCancel(t.Context())
+		time.AfterFunc(25*time.Second, cancel)
+		began := time.Now()
+		_, err := retry.Poll(ctx, instant(1), func(ctx context.Context) (int, bool, error) {
+			return 0, layers(retrytest.NewScript(hinted(429, "30")).Run, 1)(ctx) == nil, nil
+		})
+		assert.Equal(t, began.Add(30*time.Second), asError(t, err).RetryAt)
+	})
 }

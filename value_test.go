@@ -162,3 +162,59 @@ func TestHedgeCancelsALoserWhoseValueIsInUse(t *testing.T) {
 		assert.NotEqual(t, contexts[0].Err(), contexts[1].Err())
 	})
 }
+
+func TestContextOutlivesAWrapperWhileWhatItWrapsIsInUse(t *testing.T) {
+	type wrapper struct{ io.Reader }
+	type stream struct {
+		io.Reader
+		done <-chan struct{}
+	}
+	for name, call := range valueCalls[*wrapper]() {
+		var attempt context.Context // as a response's body holds it
+		_, err := call(t.Context(), retry.Policy{Timeout: time.Hour}, func(ctx context.Context) (*wrapper, error) {
+			attempt = ctx
+			return new(wrapper), nil
+		})
+		require.NoError(t, err)
+		assert.False(t, collected(attempt.Done(), 5), name)
+		runtime.KeepAlive(attempt)
+	}
+	for name, call := range valueCalls[*stream]() {
+		s, err := call(t.Context(), retry.Policy{Timeout: time.Hour}, func(ctx context.Context) (*stream, error) { return &stream{done: ctx.Done()}, nil })
+		require.NoError(t, err)
+		assert.False(t, collected(s.done, 5), "%s: the value holds only the channel", name)
+		runtime.KeepAlive(s)
+	}
+}
+
+func TestValueThatLivesForEverHoldsAtMostOneContext(t *testing.T) {
+	cached := new(transaction)
+	for name, call := range valueCalls[*transaction]() {
+		var done <-chan struct{}
+		for range 2 {
+			_, err := call(t.Context(), retry.Policy{CommitTimeout: time.Hour}, func(ctx context.Context) (*transaction, error) {
+				done = ctx.Done()
+				return cached, nil
+			})
+			require.NoError(t, err)
+		}
+		assert.True(t, collected(done, 1000), name)
+	}
+	runtime.KeepAlive(cached)
+}
+
+func TestContextThatHasEndedIsNotHeldForItsValue(t *testing.T) {
+	type key struct{}
+	freed := make(chan struct{})
+	value := new(transaction)
+	func() {
+		payload := new([1024]byte)
+		runtime.AddCleanup(payload, func(c chan struct{}) { close(c) }, freed)
+		ctx, cancel := context.WithCancel(context.WithValue(t.Context(), key{}, payload))
+		defer cancel()
+		_, err := retry.Get(ctx, retry.Policy{Timeout: time.Hour}, func(context.Context) (*transaction, error) { return value, nil })
+		require.NoError(t, err)
+	}()
+	assert.True(t, collected(freed, 1000))
+	runtime.KeepAlive(value)
+}

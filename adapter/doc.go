@@ -1,6 +1,6 @@
 // Package adapter is for those who bring package retry to a protocol.
-// Applications do not need it. Packages retryhttp and retrygrpc and the outbox are
-// built on it, so an adapter of yours follows the same rules as they do.
+// Applications do not need it. An adapter of yours follows the same rules, by the
+// same code, as packages retryhttp and retrygrpc and the outbox do.
 //
 // An adapter says what a [Request] is, and gives [Do] a function that sends it
 // once. Do refuses the request if it is unsafe or over a limit, and otherwise
@@ -14,5 +14,6 @@
 //   - [Broke] reports a reply that failed after Do had returned.
 //   - [NewError] and [Describe] word errors as package retry does.
 //   - [Owns] says whether a key comes from an enclosing op.
+//   - [NewBudgetFunc] is for a budget that a queue stores.
 //   - [Serve] is the server's side: what to tell the caller when a request fails.
 package adapter

@@ -7,8 +7,10 @@ import (
 	"io"
 	"reflect"
 	"runtime"
+	"sync"
 	"sync/atomic"
 	"time"
+	"weak"
 )
 
 // Parts returns what of value is still in use: itself if it is a stream, a cursor or a
@@ -46,31 +48,63 @@ func isOpen(v reflect.Value) bool {
 	return false
 }
 
-// AfterLast calls release once all of parts are unreachable. It never does where that cannot
-// be known: for a part with no pointer, or with one that the garbage collector does not free.
-func AfterLast(parts []reflect.Value, release func()) {
+// watched holds a weak pointer to each object that a Watch is waiting for. An object that comes
+// again, as from a cache, is older than the context that it comes with, and so says nothing of that.
+var watched sync.Map
+
+// Watch calls release, which ends ctx, once parts are unreachable, and so is user, the form in which
+// ctx was handed out. Neither is enough alone: a caller may keep only what a part wraps, and
+// a goroutine only the Done channel. If ctx ends first, Watch lets go of them all.
+func Watch[U any](ctx context.Context, user *U, parts []reflect.Value, release func()) {
 	if inBubble() {
 		return
 	}
-	var left atomic.Int64
-	gone := func(release func()) {
-		if left.Add(-1) == 0 {
-			release()
-		}
-	}
-	left.Store(1)
-	defer func() { _ = recover() }() // AddCleanup refuses a pointer to C's memory
+	w := &watch{release: release}
+	w.left.Store(1)
+	cleanups := []runtime.Cleanup{runtime.AddCleanup(user, (*watch).gone, w)}
+	var objects []weak.Pointer[byte]
 	for _, part := range parts {
-		pointers := pointersIn(part)
-		if len(pointers) == 0 {
-			return
-		}
-		for _, p := range pointers {
-			left.Add(1)
-			runtime.AddCleanup(p, gone, release)
+		for _, p := range pointersIn(part) {
+			cleanup, ok := w.addCleanup(p)
+			if !ok {
+				continue
+			}
+			object := weak.Make(p)
+			if _, again := watched.LoadOrStore(object, nil); again {
+				cleanup.Stop()
+			} else {
+				w.left.Add(1)
+				cleanups, objects = append(cleanups, cleanup), append(objects, object)
+			}
+			runtime.KeepAlive(p)
 		}
 	}
-	gone(release)
+	runtime.KeepAlive(user)
+
+	context.AfterFunc(ctx, func() {
+		for _, cleanup := range cleanups {
+			cleanup.Stop()
+		}
+		for _, object := range objects {
+			watched.Delete(object)
+		}
+	})
+}
+
+type watch struct {
+	left    atomic.Int64 // objects that are still reachable
+	release func()
+}
+
+func (w *watch) gone() {
+	if w.left.Add(-1) == 0 {
+		w.release()
+	}
+}
+
+func (w *watch) addCleanup(p *byte) (_ runtime.Cleanup, ok bool) {
+	defer func() { _ = recover() }() // p points to C's memory
+	return runtime.AddCleanup(p, (*watch).gone, w), true
 }
 
 // pointersIn returns the pointers that v holds directly, and so that each copy of it holds.

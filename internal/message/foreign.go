@@ -1,7 +1,9 @@
 package message
 
 import (
+	"cmp"
 	"strings"
+	"unicode"
 
 	"github.com/retry/retry/internal/mask"
 )
@@ -11,7 +13,8 @@ import (
 func (q *quoter) readForeign(err error) (text string, failures int) {
 	e := editor{rest: textOf(err)}
 	for _, link := range q.appendCalls(nil, err) {
-		speaker := q.speaker(q.Call(link))
+		c := q.Call(link)
+		speaker := q.speaker(c)
 		var why, advice string
 		if link == q.explains { //nolint:errorlint // the very same
 			q.explains = nil
@@ -21,7 +24,8 @@ func (q *quoter) readForeign(err error) (text string, failures int) {
 		if advice = q.advice(speaker); advice != "" {
 			advice = "; " + advice
 		}
-		e.dropFromNextMessage(why, advice)
+		e.dropOpening(cmp.Or(c.Name, q.why(speaker)))
+		e.drop(why, advice)
 	}
 	return mask.Text(strings.TrimRight(e.done.String()+e.rest, padding)), q.count(err)
 }
@@ -45,11 +49,24 @@ type editor struct {
 	rest string
 }
 
-// dropFromNextMessage takes the opening, why and advice out of the next message, as far as they are there.
-func (e *editor) dropFromNextMessage(why, advice string) {
-	before, rest, _ := strings.Cut(e.rest, opening)
-	e.done.WriteString(before)
-	e.rest = rest
+// dropOpening goes on to the next message, and takes out its opening. In the middle of a
+// sentence, as in "will not retry: disk full", it is one only if the call's first words follow.
+func (e *editor) dropOpening(first string) {
+	for {
+		before, rest, found := strings.Cut(e.rest, opening)
+		e.done.WriteString(before)
+		e.rest = rest
+		words := strings.TrimSuffix(before, " ")
+		inSentence := strings.TrimRightFunc(words, unicode.IsLetter) != words
+		if !found || !inSentence || strings.HasPrefix(rest, first) {
+			return
+		}
+		e.done.WriteString(opening)
+	}
+}
+
+// drop takes why and advice out of that message, as far as they are there.
+func (e *editor) drop(why, advice string) {
 	for _, words := range [...]string{why, advice} {
 		message, _, _ := strings.Cut(e.rest[:min(len(e.rest), maxEscaped)], "\n")
 		if at := strings.Index(message, words); at >= 0 {
