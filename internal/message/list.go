@@ -2,7 +2,6 @@ package message
 
 import (
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 )
@@ -17,8 +16,11 @@ type list struct {
 
 const andMore = "and %d more"
 
-// earlierCount matches andMore in the message of a nested call.
-var earlierCount = regexp.MustCompile(`^and \d+ more`)
+// isEarlierCount reports whether part is andMore in the message of a nested call.
+func isEarlierCount(part string) bool {
+	count, ok := strings.CutPrefix(part, "and ")
+	return ok && strings.HasPrefix(strings.TrimLeft(count, "0123456789"), " more")
+}
 
 // add takes one masked line that tells of so many failures.
 func (l *list) add(line string, failures int) {
@@ -36,7 +38,7 @@ func (l *list) add(line string, failures int) {
 		return
 	}
 	for part := range strings.SplitSeq(line, "; ") {
-		if !earlierCount.MatchString(part) {
+		if !isEarlierCount(part) {
 			l.addIfDistinct(part)
 		}
 	}

@@ -35,7 +35,7 @@ func (r row) judge(got result, runAlone func() result) string {
 	case got.err == nil:
 		return ""
 	}
-	if alone := runAlone(); alone.err == nil && !r.mayFail(got, alone) {
+	if runAlone().err == nil && !r.mayFail(got) {
 		return "fails where the inner way succeeds alone"
 	}
 	return ""
@@ -66,7 +66,7 @@ func (r row) overLimit(arrivals []arrival) bool {
 }
 
 // mayFail holds every exemption from "what succeeds alone succeeds inside".
-func (r row) mayFail(got, alone result) bool {
+func (r row) mayFail(got result) bool {
 	// A budget or a breaker is too small: real requests, each counted once, have used it up.
 	if r.setting.budget != "" && len(got.arrivals) == budgetSize ||
 		errors.Is(got.err, retry.ErrOpen) && got.failures() >= breakerFailures {
