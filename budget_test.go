@@ -9,7 +9,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/retry/retry"
-	"github.com/retry/retry/adapter"
 	"github.com/retry/retry/retrytest"
 )
 
@@ -156,17 +155,4 @@ func TestOuterLayerDoesNotDefeatAThrottle(t *testing.T) {
 
 	script = retrytest.NewScript(errLost, errLost, nil)
 	assert.NoError(t, layers(calling(p, retry.Idempotent(script.Run)), retry.Unlimited)(t.Context()), "a supervisor goes on")
-}
-
-func TestBudgetFuncHearsOfEachAttemptFirst(t *testing.T) {
-	script := retrytest.NewScript(errLost)
-	var heard []int
-	budget := adapter.NewBudgetFunc(9, func(used int) bool {
-		assert.Equal(t, used-1, script.Calls())
-		heard = append(heard, used)
-		return used < 3
-	})
-	assert.ErrorIs(t, layers(script.Run, 1, 5)(retry.WithBudget(t.Context(), budget)), retry.ErrBudget)
-	assert.Equal(t, []int{1, 2, 3}, heard)
-	assert.Equal(t, 2, budget.Used())
 }

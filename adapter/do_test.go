@@ -221,3 +221,37 @@ func TestMissingArgumentsAreRefused(t *testing.T) {
 	_, err := adapter.Hedge(t.Context(), instant, new(retry.Hedger), adapter.Request{}, func(context.Context) (int, error) { return 0, nil }, func(int) {})
 	assert.ErrorContains(t, err, "only a read")
 }
+
+func TestBudgetFuncHearsOfEachAttemptFirst(t *testing.T) {
+	script := retrytest.NewScript(errLost)
+	var heard []int
+	budget := adapter.NewBudgetFunc(9, func(used int) bool {
+		assert.Equal(t, used-1, script.Calls())
+		heard = append(heard, used)
+		return used < 3
+	})
+	inner := instant
+	inner.MaxAttempts = 5
+	err := once.Do(retry.WithBudget(t.Context(), budget), retry.Idempotent(func(ctx context.Context) error {
+		return inner.Do(ctx, retry.Idempotent(script.Run))
+	}))
+	assert.ErrorIs(t, err, retry.ErrBudget)
+	assert.Equal(t, []int{1, 2, 3}, heard)
+	assert.Equal(t, 2, budget.Used())
+}
+
+func TestRefuseTellsTheObserverAndNewErrorDoesNot(t *testing.T) {
+	var events []retry.Event
+	p := retry.Policy{Name: "pay", Observe: func(_ context.Context, e retry.Event) { events = append(events, e) }}
+	r := adapter.Request{Kind: adapter.Keyed, Key: "k"}
+
+	lost := adapter.NewError(p, r, adapter.Ending{Reason: retry.ErrExhausted, Attempts: 2, Last: retry.Failure{Err: errLost}})
+	assert.EqualError(t, lost, "retry: pay: gave up after 2 attempts: reply lost; outcome uncertain: repeat it only with the same key")
+	assert.ErrorIs(t, lost, retry.ErrUncertain)
+	assert.Empty(t, events)
+
+	refused := adapter.Refuse(t.Context(), p, r, adapter.Ending{Reason: retry.ErrInvalid, Why: "not sent: it is too long", Advice: "split it"})
+	assert.EqualError(t, refused, "retry: pay: not sent: it is too long; split it")
+	assert.NotErrorIs(t, refused, retry.ErrUncertain)
+	assert.Equal(t, []retry.Event{{Kind: retry.EventGiveUp, Name: "pay", Key: "k", Err: refused, Reason: retry.ErrInvalid}}, events)
+}
