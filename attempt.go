@@ -31,9 +31,7 @@ func (c *call) start(a *attempt, at *nest.Position) {
 	if p.needsStartTime() || c.op.KeyRetention > 0 {
 		a.start = c.clock.Now()
 	}
-	if c.op.Key != "" && c.op.KeyRetention > 0 {
-		c.node.ExpireKey(a.start.Add(c.op.KeyRetention))
-	}
+	c.startKeyLife(a.start)
 	c.state.Attempts, c.reconcileErr = at.Number, nil
 	c.observeAttempt(at)
 
@@ -41,6 +39,13 @@ func (c *call) start(a *attempt, at *nest.Position) {
 	timeouts.Cancellable, a.untilCommit = at.Cancellable, timeouts.Alarm == p.CommitTimeout
 	ctx, t := timer.Start(c.ctx, c.clock, a.start, timeouts)
 	a.ctx = c.node.Begin(ctx, t, at)
+}
+
+// startKeyLife counts the key's retention from at, unless it began earlier.
+func (c *call) startKeyLife(at time.Time) {
+	if c.op.Key != "" && c.op.KeyRetention > 0 {
+		c.node.ExpireKey(at.Add(c.op.KeyRetention))
+	}
 }
 
 // run calls f under a's context, and then ends that context, unless f has kept it.
@@ -59,8 +64,8 @@ func keep[T any](ctx context.Context, value T) T {
 	a := ctx.(*nest.Attempt)
 	if t := a.Timer; t != nil {
 		if parts := inuse.Parts(value); len(parts) > 0 && t.Keep() {
-			around := a.Outer()
-			inuse.Watch(a.Context, a, parts, func() {
+			around := a.Outer().Attempt
+			inuse.Watch(a.Context, a, t.Serial, parts, func() {
 				t.Cancel(nil)
 				runtime.KeepAlive(around) // an enclosing attempt that returns the same value must outlast this one
 			})

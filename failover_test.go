@@ -335,3 +335,49 @@ func TestFailoverThatItsBreakerStopsSaysWhenThatLetsAProbeThrough(t *testing.T) 
 	assert.Equal(t, retry.ErrOpen, e.Reason)
 	assert.Equal(t, clock.Now().Add(time.Minute), e.RetryAt)
 }
+
+func TestKeysLifeOutlastsReconcileAndAnotherOp(t *testing.T) {
+	p, clock := fake(6)
+	p.Backoff = retry.Constant(6 * time.Second)
+	p.BackoffFor = func(f retry.Failure) retry.Backoff {
+		if f.Attempt == 1 && len(clock.Sleeps()) == 0 && f.Verdict.Effect != retry.EffectNone {
+			return retry.Constant(time.Minute) // past the key's life, so Reconcile is asked
+		}
+		return nil
+	}
+	var r receivers
+	first := keyed("k", r.named("a", errLost, errLost))
+	first.KeyRetention = 10 * time.Second
+	first.Reconcile = func(context.Context) (retry.Effect, error) {
+		if r.order.String() == "a" {
+			return retry.EffectNone, nil
+		}
+		return retry.EffectUnknown, nil
+	}
+	err := p.Do(t.Context(), retry.Failover(first, keyed("k", r.named("b", retry.NotSent(errBoom)))))
+	require.ErrorIs(t, err, retry.ErrUncertain)
+	assert.Equal(t, "aba", r.order.String(), "the receiver noted the key at 0s, and has forgotten it at 12s")
+}
+
+func TestLateWriteStopsAFailoverThatWaitsForItsBreaker(t *testing.T) {
+	for _, cancelAfter := range []time.Duration{time.Hour, 2 * time.Second} {
+		synctest.Test(t, func(t *testing.T) {
+			ctx, cancel := context.WithCancel(t.Context())
+			defer cancel()
+			defer time.AfterFunc(cancelAfter, cancel).Stop()
+			var r receivers
+			first := keyed("k", func(ctx context.Context) error {
+				go func() {
+					time.Sleep(time.Second)
+					assert.NoError(t, instant(1).Do(ctx, keyed("k", r.named("a"))))
+				}()
+				return retry.NotSent(errBoom)
+			})
+			p := retry.Policy{MaxAttempts: retry.Unlimited, Breaker: &retry.Breaker{Failures: 1, Pause: time.Minute}}
+			err := p.Do(ctx, retry.Failover(first, keyed("k", r.named("b"))))
+			synctest.Wait()
+			require.ErrorIs(t, err, retry.ErrUncertain)
+			assert.Equal(t, "a", r.order.String())
+		})
+	}
+}

@@ -232,3 +232,13 @@ func TestWrappersOwnWordsStayAsTheyAre(t *testing.T) {
 		assert.EqualError(t, layers(retrytest.NewScript(fmt.Errorf(wrapper, inner)).Run, 2)(t.Context()), want)
 	}
 }
+
+func TestNestedNameWithStrayWhiteSpaceReadsLikeACleanOne(t *testing.T) {
+	message := func(name string) string {
+		p := instant(1)
+		p.Name = name
+		inner := p.Do(t.Context(), retry.Idempotent(retrytest.NewScript(errLost).Run))
+		return failedCall(t, fmt.Errorf("load failed %w", inner)).Error()
+	}
+	assert.Equal(t, message("db"), message("db\n"))
+}

@@ -13,8 +13,10 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"go.uber.org/goleak"
 
 	"github.com/retry/retry"
+	"github.com/retry/retry/retrytest"
 )
 
 // valueCalls are the ways to call that return what their function does.
@@ -217,4 +219,67 @@ func TestContextThatHasEndedIsNotHeldForItsValue(t *testing.T) {
 	}()
 	assert.True(t, collected(freed, 1000))
 	runtime.KeepAlive(value)
+}
+
+func TestKeptContextGoesWithItsValueUnderABudget(t *testing.T) {
+	for name, call := range valueCalls[*transaction]() {
+		var done <-chan struct{}
+		_, err := call(t.Context(), retry.Policy{CommitTimeout: time.Hour, Budget: 5}, func(ctx context.Context) (*transaction, error) {
+			done = ctx.Done()
+			return new(transaction), nil
+		})
+		require.NoError(t, err)
+		assert.True(t, collected(done, 1000), name)
+	}
+}
+
+// A subscription has nothing of its own but a channel.
+type subscription struct {
+	client *transaction
+	events chan int
+}
+
+func (subscription) Close() {}
+
+func TestValuesThatShareAClientEachKeepTheirContext(t *testing.T) {
+	client := new(transaction)
+	for name, call := range valueCalls[subscription]() {
+		var done <-chan struct{}
+		s, err := call(t.Context(), retry.Policy{Timeout: time.Hour}, func(ctx context.Context) (subscription, error) {
+			done = ctx.Done()
+			return subscription{client, make(chan int)}, nil
+		})
+		require.NoError(t, err)
+		assert.False(t, collected(done, 5), name)
+		runtime.KeepAlive(s)
+	}
+}
+
+func TestValueKeepsTheOuterContextAfterTheInnerHasEnded(t *testing.T) {
+	for name, call := range valueCalls[*transaction]() {
+		var done <-chan struct{}
+		var endInner context.CancelFunc
+		value, err := call(t.Context(), retry.Policy{Timeout: time.Hour}, func(ctx context.Context) (*transaction, error) {
+			done = ctx.Done()
+			ctx, endInner = context.WithCancel(ctx) //nolint:fatcontext // each is of one call
+			return retry.Get(ctx, retry.Policy{AttemptTimeout: time.Hour}, func(context.Context) (*transaction, error) { return new(transaction), nil })
+		})
+		require.NoError(t, err)
+		endInner()
+		assert.False(t, collected(done, 10), name)
+		runtime.KeepAlive(value)
+	}
+}
+
+func TestKeptContextOnAFakeClockHoldsNoGoroutine(t *testing.T) {
+	for name, call := range valueCalls[*transaction]() {
+		for _, p := range []retry.Policy{{Timeout: time.Hour}, {CommitTimeout: time.Hour}, {Timeout: time.Hour, CommitTimeout: time.Minute}} {
+			others := goleak.IgnoreCurrent()
+			p.Clock = retrytest.NewClock()
+			value, err := call(t.Context(), p, func(context.Context) (*transaction, error) { return new(transaction), nil })
+			require.NoError(t, err)
+			assert.NoError(t, goleak.Find(others), name)
+			runtime.KeepAlive(value)
+		}
+	}
 }

@@ -48,14 +48,15 @@ func isOpen(v reflect.Value) bool {
 	return false
 }
 
-// watched holds a weak pointer to each object that a Watch is waiting for. An object that comes
-// again, as from a cache, is older than the context that it comes with, and so says nothing of that.
+// watched maps a weak pointer to each object that a Watch is waiting for to the serial of the first. An object that came with
+// an earlier context, as one from a cache did, says nothing of this one. One from a nested call came with a later context.
 var watched sync.Map
 
 // Watch calls release, which ends ctx, once parts are unreachable, and so is user, the form in which
 // ctx was handed out. Neither is enough alone: a caller may keep only what a part wraps, and
 // a goroutine only the Done channel. If ctx ends first, Watch lets go of them all.
-func Watch[U any](ctx context.Context, user *U, parts []reflect.Value, release func()) {
+// Serial is greater for a context that was made later.
+func Watch[U any](ctx context.Context, user *U, serial uint64, parts []reflect.Value, release func()) {
 	if inBubble() {
 		return
 	}
@@ -70,7 +71,7 @@ func Watch[U any](ctx context.Context, user *U, parts []reflect.Value, release f
 				continue
 			}
 			object := weak.Make(p)
-			if _, again := watched.LoadOrStore(object, nil); again {
+			if first, _ := watched.LoadOrStore(object, serial); first.(uint64) < serial {
 				cleanup.Stop()
 			} else {
 				w.left.Add(1)
@@ -86,7 +87,7 @@ func Watch[U any](ctx context.Context, user *U, parts []reflect.Value, release f
 			cleanup.Stop()
 		}
 		for _, object := range objects {
-			watched.Delete(object)
+			watched.CompareAndDelete(object, serial)
 		}
 	})
 }
@@ -107,10 +108,10 @@ func (w *watch) addCleanup(p *byte) (_ runtime.Cleanup, ok bool) {
 	return runtime.AddCleanup(p, (*watch).gone, w), true
 }
 
-// pointersIn returns the pointers that v holds directly, and so that each copy of it holds.
+// pointersIn returns the pointers and channels that v holds directly, and so that each copy of it holds.
 func pointersIn(v reflect.Value) (pointers []*byte) {
 	switch kind := v.Kind(); {
-	case kind == reflect.Pointer && !v.IsNil():
+	case (kind == reflect.Pointer || kind == reflect.Chan) && !v.IsNil():
 		return []*byte{(*byte)(v.UnsafePointer())}
 	case kind == reflect.Interface:
 		return pointersIn(v.Elem())

@@ -24,7 +24,7 @@ func (q *quoter) readForeign(err error) (text string, failures int) {
 		if advice = q.advice(speaker); advice != "" {
 			advice = "; " + advice
 		}
-		e.dropOpening(cmp.Or(c.Name, q.why(speaker)))
+		e.dropOpening(cmp.Or(oneLine(c.Name), q.why(speaker)))
 		e.drop(why, advice)
 	}
 	return mask.Text(strings.TrimRight(e.done.String()+e.rest, padding)), q.count(err)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -16,6 +17,8 @@ type Timeouts struct {
 
 // A Timer ends the context of an attempt. A nil Timer is that of a context with no timeouts.
 type Timer struct {
+	Serial uint64 // greater for one that started later
+
 	endDeadline context.CancelFunc      // may be nil
 	cancel      context.CancelCauseFunc // may be nil
 
@@ -25,13 +28,15 @@ type Timer struct {
 	kept  bool
 }
 
+var started atomic.Uint64
+
 // Start returns a copy of ctx with these timeouts, counted from now.
 // Call [Timer.Release] when the attempt returns.
 func Start(ctx context.Context, clock Clock, now time.Time, limits Timeouts) (context.Context, *Timer) {
 	if limits == (Timeouts{Deadline: Never, Alarm: Never}) {
 		return ctx, nil
 	}
-	t := new(Timer)
+	t := &Timer{Serial: started.Add(1)}
 	if limits.Deadline != Never {
 		ctx, t.endDeadline = withDeadline(ctx, clock, now, limits.Deadline)
 	}
@@ -42,16 +47,16 @@ func Start(ctx context.Context, clock Clock, now time.Time, limits Timeouts) (co
 	case limits.Alarm != Never:
 		timed, release := clock.WithTimeout(ctx, limits.Alarm)
 		ctx, t.cancel = context.WithCancelCause(withValues{ctx, timed})
-		t.alarm = fakeAlarm{afterFunc(timed, func() { t.cancel(context.Cause(timed)) }), timed.Err, release}
+		t.alarm = fakeAlarm{AfterFunc(timed, func() { t.cancel(context.Cause(timed)) }), timed.Err, release}
 	case limits.Cancellable:
 		ctx, t.cancel = context.WithCancelCause(ctx)
 	}
 	return ctx, t
 }
 
-// afterFunc is context.AfterFunc, but prefers ctx's own method. That of a fake clock
+// AfterFunc is context.AfterFunc, but prefers ctx's own method. That of a fake clock
 // starts no goroutine, so f has run by the time that the clock has moved.
-func afterFunc(ctx context.Context, f func()) (stop func() bool) {
+func AfterFunc(ctx context.Context, f func()) (stop func() bool) {
 	if own, ok := ctx.(interface{ AfterFunc(func()) func() bool }); ok {
 		return own.AfterFunc(f)
 	}
@@ -141,3 +146,6 @@ func (c withValues) Value(key any) any {
 	}
 	return c.Context.Value(key)
 }
+
+// AfterFunc lets package context follow c without a goroutine.
+func (c withValues) AfterFunc(f func()) (stop func() bool) { return AfterFunc(c.Context, f) }
