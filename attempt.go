@@ -43,8 +43,8 @@ func (c *call) start(a *attempt, at *nest.Position) {
 
 // startKeyLife counts the key's retention from at, unless it began earlier.
 func (c *call) startKeyLife(at time.Time) {
-	if c.op.Key != "" && c.op.KeyRetention > 0 {
-		c.node.ExpireKey(at.Add(c.op.KeyRetention))
+	if expires := c.op.keyExpires(at); !expires.IsZero() {
+		c.node.ExpireKey(expires)
 	}
 }
 
