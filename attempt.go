@@ -31,7 +31,9 @@ func (c *call) start(a *attempt, at *nest.Position) {
 	if p.needsStartTime() || c.op.KeyRetention > 0 {
 		a.start = c.clock.Now()
 	}
-	c.startKeyLife(a.start)
+	if expires := c.op.keyExpires(a.start); !expires.IsZero() {
+		c.node.ExpireKey(expires)
+	}
 	c.state.Attempts, c.reconcileErr = at.Number, nil
 	c.observeAttempt(at)
 
@@ -39,13 +41,6 @@ func (c *call) start(a *attempt, at *nest.Position) {
 	timeouts.Cancellable, a.untilCommit = at.Cancellable, timeouts.Alarm == p.CommitTimeout
 	ctx, t := timer.Start(c.ctx, c.clock, a.start, timeouts)
 	a.ctx = c.node.Begin(ctx, t, at)
-}
-
-// startKeyLife counts the key's retention from at, unless it began earlier.
-func (c *call) startKeyLife(at time.Time) {
-	if expires := c.op.keyExpires(at); !expires.IsZero() {
-		c.node.ExpireKey(expires)
-	}
 }
 
 // run calls f under a's context, and then ends that context, unless f has kept it.

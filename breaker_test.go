@@ -211,3 +211,28 @@ func TestOpThatMakesUpForANestedFailureDoesNotCloseTheirBreaker(t *testing.T) {
 	}
 	assert.Equal(t, 3, script.Calls())
 }
+
+func TestUnlimitedCallWaitsForItsBreakerPastAKeysLifeOnlyIfNothingHappened(t *testing.T) {
+	lapsing := func(run runFunc) retry.Op { return retry.Op{Key: "k", KeyRetention: 30 * time.Second, Run: run} }
+	for name, c := range map[string]struct {
+		first  error
+		call   func(retry.Policy, runFunc) error
+		calls  int
+		reason error
+	}{
+		"not sent": {errDown, func(p retry.Policy, run runFunc) error { return p.Do(t.Context(), lapsing(run)) }, 2, nil},
+		"in doubt": {errLost, func(p retry.Policy, run runFunc) error { return p.Do(t.Context(), lapsing(run)) }, 1, retry.ErrOpen},
+		"reconciled": {errLost, func(p retry.Policy, run runFunc) error {
+			return p.Do(t.Context(), reconciled(lapsing(run), new(int), retry.EffectNone, nil))
+		}, 2, nil},
+		"the key is an enclosing op's, which may know more": {errDown, func(p retry.Policy, run runFunc) error {
+			return retry.Policy{MaxAttempts: 1, Clock: p.Clock}.Do(t.Context(), lapsing(calling(p, keyed("k", run))))
+		}, 1, retry.ErrOpen},
+	} {
+		p, _ := fake(retry.Unlimited)
+		p.Breaker = &retry.Breaker{Failures: 1, Pause: time.Minute}
+		script := retrytest.NewScript(c.first, nil)
+		assert.ErrorIs(t, c.call(p, script.Run), c.reason, name)
+		assert.Equal(t, c.calls, script.Calls(), name)
+	}
+}

@@ -358,26 +358,3 @@ func TestKeysLifeOutlastsReconcileAndAnotherOp(t *testing.T) {
 	require.ErrorIs(t, err, retry.ErrUncertain)
 	assert.Equal(t, "aba", r.order.String(), "the receiver noted the key at 0s, and has forgotten it at 12s")
 }
-
-func TestLateWriteStopsAFailoverThatWaitsForItsBreaker(t *testing.T) {
-	for _, cancelAfter := range []time.Duration{time.Hour, 2 * time.Second} {
-		synctest.Test(t, func(t *testing.T) {
-			ctx, cancel := context.WithCancel(t.Context())
-			defer cancel()
-			defer time.AfterFunc(cancelAfter, cancel).Stop()
-			var r receivers
-			first := keyed("k", func(ctx context.Context) error {
-				go func() {
-					time.Sleep(time.Second)
-					assert.NoError(t, instant(1).Do(ctx, keyed("k", r.named("a"))))
-				}()
-				return retry.NotSent(errBoom)
-			})
-			p := retry.Policy{MaxAttempts: retry.Unlimited, Breaker: &retry.Breaker{Failures: 1, Pause: time.Minute}}
-			err := p.Do(ctx, retry.Failover(first, keyed("k", r.named("b"))))
-			synctest.Wait()
-			require.ErrorIs(t, err, retry.ErrUncertain)
-			assert.Equal(t, "a", r.order.String())
-		})
-	}
-}

@@ -3,6 +3,7 @@ package retry_test
 import (
 	"context"
 	"math"
+	"math/rand/v2"
 	"strings"
 	"testing"
 	"time"
@@ -228,6 +229,34 @@ func TestReconcile(t *testing.T) {
 			assert.ErrorIs(t, err, c.reason)
 			assertUncertain(t, c.uncertain, err)
 		})
+	}
+}
+
+func TestReconcileDoesNotLengthenAKeysLife(t *testing.T) {
+	for seed := range uint64(200) {
+		clock := retrytest.NewClock()
+		var noted time.Time // when the receiver first saw the key, with or without an effect
+		asked, remembered, effects := false, false, 0
+		op := retry.Op{Key: "k", KeyRetention: 3 * time.Second}
+		op.Run = func(context.Context) error {
+			if clock.Now().Sub(noted) >= op.KeyRetention {
+				noted, remembered = clock.Now(), false
+			}
+			if asked && !remembered {
+				remembered = true
+				effects++
+			}
+			return errLost
+		}
+		op.Reconcile = func(context.Context) (retry.Effect, error) {
+			if asked = true; effects > 0 {
+				return retry.EffectApplied, nil
+			}
+			return retry.EffectNone, nil
+		}
+		p := retry.Policy{MaxAttempts: 30, Clock: clock, Rand: rand.New(rand.NewPCG(seed, 0)).Float64}
+		require.NoError(t, p.Do(t.Context(), op), seed)
+		require.Equal(t, 1, effects, seed)
 	}
 }
 
