@@ -283,3 +283,52 @@ func TestKeptContextOnAFakeClockHoldsNoGoroutine(t *testing.T) {
 		}
 	}
 }
+
+// A watcher refers to a context as well as to something of its own.
+type watcher struct {
+	events chan int
+	done   <-chan struct{}
+	ctx    context.Context //nolint:containedctx // as some streams do
+}
+
+func (watcher) Close() {}
+
+func TestValueThatRefersToAContextDoesNotKeepItForEver(t *testing.T) {
+	p := retry.Policy{CommitTimeout: time.Hour}
+	for name, call := range valueCalls[watcher]() {
+		for holds, hold := range map[string]func(outer, own context.Context) watcher{
+			"its Done":     func(_, own context.Context) watcher { return watcher{make(chan int), own.Done(), nil} },
+			"it":           func(_, own context.Context) watcher { return watcher{make(chan int), nil, own} },
+			"an outer one": func(outer, _ context.Context) watcher { return watcher{make(chan int), outer.Done(), outer} },
+		} {
+			var done <-chan struct{}
+			w, err := retry.Get(t.Context(), p, func(outer context.Context) (watcher, error) {
+				return call(outer, p, func(ctx context.Context) (watcher, error) {
+					done = ctx.Done()
+					return hold(outer, ctx), nil
+				})
+			})
+			require.NoError(t, err)
+			assert.False(t, collected(done, 5), "%s, %s", name, holds)
+			runtime.KeepAlive(w)
+			assert.True(t, collected(done, 200), "%s, %s", name, holds)
+		}
+	}
+}
+
+func TestSharedValueFromANestedCallHoldsOnlyItsFirstContext(t *testing.T) {
+	shared := new(transaction)
+	for round := range 3 {
+		var done <-chan struct{}
+		var endInner context.CancelFunc
+		_, err := retry.Get(t.Context(), retry.Policy{CommitTimeout: time.Hour}, func(ctx context.Context) (*transaction, error) {
+			done = ctx.Done()
+			ctx, endInner = context.WithCancel(ctx) //nolint:fatcontext // each is of one call
+			return retry.Get(ctx, retry.Policy{AttemptTimeout: time.Hour}, func(context.Context) (*transaction, error) { return shared, nil })
+		})
+		require.NoError(t, err)
+		endInner()
+		assert.Equal(t, round > 0, collected(done, 200), round)
+	}
+	runtime.KeepAlive(shared)
+}

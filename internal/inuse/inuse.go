@@ -74,6 +74,7 @@ func Watch[U any](ctx context.Context, user *U, serial uint64, parts []reflect.V
 			if first, _ := watched.LoadOrStore(object, serial); first.(uint64) < serial {
 				cleanup.Stop()
 			} else {
+				watched.Store(object, serial) // it outlasts a nested call's context
 				w.left.Add(1)
 				cleanups, objects = append(cleanups, cleanup), append(objects, object)
 			}
@@ -109,8 +110,10 @@ func (w *watch) addCleanup(p *byte) (_ runtime.Cleanup, ok bool) {
 }
 
 // pointersIn returns the pointers and channels that v holds directly, and so that each copy of it holds.
+// It leaves out contexts and their Done channels: a watch can reach those, and would wait for ever.
 func pointersIn(v reflect.Value) (pointers []*byte) {
 	switch kind := v.Kind(); {
+	case !v.IsValid(), v.Type() == reflect.TypeFor[context.Context](), v.Type() == reflect.TypeFor[<-chan struct{}]():
 	case (kind == reflect.Pointer || kind == reflect.Chan) && !v.IsNil():
 		return []*byte{(*byte)(v.UnsafePointer())}
 	case kind == reflect.Interface:
