@@ -51,6 +51,14 @@ func awsFailure(l link, r Reply) Failure {
 		return r.failure(Denied)
 	}
 
+	switch { // each service has its own names for these
+	case r.Status != http.StatusBadRequest:
+	case strings.Contains(code, "QuotaExceeded"):
+		return r.quotaUsedUp()
+	case strings.HasPrefix(code, "Insufficient") && strings.Contains(code, "Capacity"):
+		return r.failure(Overloaded)
+	}
+
 	kind := awsUnfinished(code)
 	if kind == Lasting && r.Status != http.StatusBadRequest {
 		return Failure{} // the status says as much, or more

@@ -1,6 +1,7 @@
 package known
 
 import (
+	"encoding/json"
 	"net/http"
 	"strings"
 )
@@ -10,11 +11,8 @@ import (
 type generatedError interface{ RawJSON() string }
 
 func llmFailure(l link, r Reply) Failure {
-	if l.reply.Status == http.StatusTooManyRequests &&
-		(l.field("Code").string() == "insufficient_quota" || l.field("Type").string() == "insufficient_quota") {
-		f := r.failure(Denied)
-		f.Advice = "the account's quota is used up, and waiting will not restore it: check its plan and billing"
-		return f
+	if outOfCredit(l) {
+		return r.quotaUsedUp()
 	}
 
 	e, generated := l.err.(generatedError)
@@ -28,6 +26,33 @@ func llmFailure(l link, r Reply) Failure {
 		return r.failure(Passing)
 	}
 	return Failure{}
+}
+
+// outOfCredit reports whether l is a refusal for the account's balance or spending limit.
+// It has the status of a bad request, or of a rate limit.
+func outOfCredit(l link) bool {
+	if l.reply.Status != http.StatusBadRequest && l.reply.Status != http.StatusTooManyRequests {
+		return false
+	}
+	var body struct { // Anthropic's, whose 400 has no code of its own
+		Error struct {
+			Message string `json:"message"`
+			Details struct {
+				Code string `json:"error_code"`
+			} `json:"details"`
+		} `json:"error"`
+	}
+	if e, ok := l.err.(generatedError); ok {
+		_ = json.Unmarshal([]byte(e.RawJSON()), &body) // what does not fit stays empty
+	}
+	for _, code := range [...]string{l.field("Code").string(), l.field("Type").string(), body.Error.Details.Code} {
+		if code == "insufficient_quota" || code == "billing_hard_limit_reached" || code == "enforced_spend_limit_reached" {
+			return true
+		}
+	}
+	// Only the start counts, since the rest may quote the request.
+	message := body.Error.Message
+	return strings.HasPrefix(message, "Your credit balance is too low") || strings.HasPrefix(message, "You have reached your specified")
 }
 
 // streamFailure reads the JSON of an error that came inside a 200 stream.

@@ -64,6 +64,13 @@ func (r Reply) failure(kind Kind) Failure {
 	return Failure{Kind: kind, Effect: r.effect(), Status: r.Status}
 }
 
+// quotaUsedUp is the failure of an account that may spend no more, whatever r's status suggests.
+func (r Reply) quotaUsedUp() Failure {
+	f := r.failure(Denied)
+	f.Advice = "the account's quota is used up, and a retry will not restore it: check its plan and billing"
+	return f
+}
+
 // kind lets the headers decide whether a retry is useful.
 func (r Reply) kind() (kind Kind, remark string) {
 	kind = r.statusKind()
