@@ -59,8 +59,11 @@ func keep[T any](ctx context.Context, value T) T {
 	a := ctx.(*nest.Attempt)
 	if t := a.Timer; t != nil {
 		if parts := inuse.Parts(value); len(parts) > 0 && t.Keep() {
-			around := a.Outer().Attempt
-			inuse.Watch(a.Context, a, t.Serial, parts, func() {
+			around, reached := a.Outer().Attempt, []<-chan struct{}{a.Done()}
+			for outer := range a.Outer().Enclosing() {
+				reached = append(reached, outer.Done())
+			}
+			inuse.Watch(a.Context, a, t.Serial, parts, reached, func() {
 				t.Cancel(nil)
 				runtime.KeepAlive(around) // an enclosing attempt that returns the same value must outlast this one
 			})

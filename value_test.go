@@ -332,3 +332,33 @@ func TestSharedValueFromANestedCallHoldsOnlyItsFirstContext(t *testing.T) {
 	}
 	runtime.KeepAlive(shared)
 }
+
+func TestValueWhoseOnlyChannelCarriesNothingKeepsItsContext(t *testing.T) {
+	var done <-chan struct{}
+	w, err := retry.Get(t.Context(), retry.Policy{Timeout: time.Hour}, func(ctx context.Context) (watcher, error) {
+		done = ctx.Done()
+		return watcher{done: make(chan struct{})}, nil
+	})
+	require.NoError(t, err)
+	assert.False(t, collected(done, 10))
+	runtime.KeepAlive(w)
+	assert.True(t, collected(done, 200))
+}
+
+func TestSharedValueHoldsOneContextWhenAnEarlierCallReturnsItLater(t *testing.T) {
+	shared, p := new(transaction), retry.Policy{CommitTimeout: time.Hour}
+	for round := range 3 {
+		var done <-chan struct{}
+		earlier, end := context.WithCancel(t.Context())
+		_, err := retry.Get(earlier, p, func(context.Context) (*transaction, error) {
+			return retry.Get(t.Context(), p, func(ctx context.Context) (*transaction, error) {
+				done = ctx.Done()
+				return shared, nil
+			})
+		})
+		require.NoError(t, err)
+		end()
+		assert.Equal(t, round > 0, collected(done, 200), round)
+	}
+	runtime.KeepAlive(shared)
+}

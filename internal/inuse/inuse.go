@@ -7,6 +7,7 @@ import (
 	"io"
 	"reflect"
 	"runtime"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -48,15 +49,47 @@ func isOpen(v reflect.Value) bool {
 	return false
 }
 
-// watched maps a weak pointer to each object that a Watch is waiting for to the serial of the first. An object that came with
-// an earlier context, as one from a cache did, says nothing of this one. One from a nested call came with a later context.
-var watched sync.Map
+// watched has each object that a Watch is waiting for.
+var watched = claims{of: make(map[weak.Pointer[byte]]claim)}
+
+type claims struct {
+	mu sync.Mutex
+	of map[weak.Pointer[byte]]claim
+}
+
+type claim struct {
+	first   uint64 // the least serial
+	watches int
+}
+
+// take reports whether object stands for the context with this serial. One that came with an earlier context, as
+// one from a cache did, says nothing of this one. One from a nested call came with a later context.
+func (c *claims) take(object weak.Pointer[byte], serial uint64) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	held, ok := c.of[object]
+	if ok && held.first < serial {
+		return false
+	}
+	c.of[object] = claim{serial, held.watches + 1}
+	return true
+}
+
+func (c *claims) drop(object weak.Pointer[byte]) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if held := c.of[object]; held.watches > 1 {
+		c.of[object] = claim{held.first, held.watches - 1}
+	} else {
+		delete(c.of, object)
+	}
+}
 
 // Watch calls release, which ends ctx, once parts are unreachable, and so is user, the form in which
 // ctx was handed out. Neither is enough alone: a caller may keep only what a part wraps, and
 // a goroutine only the Done channel. If ctx ends first, Watch lets go of them all.
-// Serial is greater for a context that was made later.
-func Watch[U any](ctx context.Context, user *U, serial uint64, parts []reflect.Value, release func()) {
+// Serial is greater for a context that was made later. Reached are the Done channels that release can reach.
+func Watch[U any](ctx context.Context, user *U, serial uint64, parts []reflect.Value, reached []<-chan struct{}, release func()) {
 	if inBubble() {
 		return
 	}
@@ -65,18 +98,16 @@ func Watch[U any](ctx context.Context, user *U, serial uint64, parts []reflect.V
 	cleanups := []runtime.Cleanup{runtime.AddCleanup(user, (*watch).gone, w)}
 	var objects []weak.Pointer[byte]
 	for _, part := range parts {
-		for _, p := range pointersIn(part) {
+		for _, p := range pointersIn(part, reached) {
 			cleanup, ok := w.addCleanup(p)
 			if !ok {
 				continue
 			}
-			object := weak.Make(p)
-			if first, _ := watched.LoadOrStore(object, serial); first.(uint64) < serial {
-				cleanup.Stop()
-			} else {
-				watched.Store(object, serial) // it outlasts a nested call's context
+			if object := weak.Make(p); watched.take(object, serial) {
 				w.left.Add(1)
 				cleanups, objects = append(cleanups, cleanup), append(objects, object)
+			} else {
+				cleanup.Stop()
 			}
 			runtime.KeepAlive(p)
 		}
@@ -88,7 +119,7 @@ func Watch[U any](ctx context.Context, user *U, serial uint64, parts []reflect.V
 			cleanup.Stop()
 		}
 		for _, object := range objects {
-			watched.CompareAndDelete(object, serial)
+			watched.drop(object)
 		}
 	})
 }
@@ -110,17 +141,18 @@ func (w *watch) addCleanup(p *byte) (_ runtime.Cleanup, ok bool) {
 }
 
 // pointersIn returns the pointers and channels that v holds directly, and so that each copy of it holds.
-// It leaves out contexts and their Done channels: a watch can reach those, and would wait for ever.
-func pointersIn(v reflect.Value) (pointers []*byte) {
+// It leaves out contexts and the reached channels, for which a watch would wait for ever.
+func pointersIn(v reflect.Value, reached []<-chan struct{}) (pointers []*byte) {
+	isV := func(done <-chan struct{}) bool { return reflect.ValueOf(done).UnsafePointer() == v.UnsafePointer() }
 	switch kind := v.Kind(); {
-	case !v.IsValid(), v.Type() == reflect.TypeFor[context.Context](), v.Type() == reflect.TypeFor[<-chan struct{}]():
+	case !v.IsValid(), v.Type() == reflect.TypeFor[context.Context](), kind == reflect.Chan && slices.ContainsFunc(reached, isV):
 	case (kind == reflect.Pointer || kind == reflect.Chan) && !v.IsNil():
 		return []*byte{(*byte)(v.UnsafePointer())}
 	case kind == reflect.Interface:
-		return pointersIn(v.Elem())
+		return pointersIn(v.Elem(), reached)
 	case kind == reflect.Struct:
 		for i := range v.NumField() {
-			pointers = append(pointers, pointersIn(v.Field(i))...)
+			pointers = append(pointers, pointersIn(v.Field(i), reached)...)
 		}
 	}
 	return pointers
