@@ -37,7 +37,7 @@ func TestListPutsWhatNeedsAPersonFirst(t *testing.T) {
 		for _, text := range []string{
 			"2 operations need a person, and work is overdue by 2d12h The oldest was enqueued 2d2h ago.",
 			"uncertain 1 oldest 1d2h blocked 1 oldest 2d2h sending 0",
-			"the receiver refused the credentials bad token",
+			"the receiver refused the credentials or the account bad token",
 			"the application enqueued it Overdue by",
 		} {
 			assert.Contains(t, p.text(), text)

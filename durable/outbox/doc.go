@@ -15,7 +15,7 @@
 //	completed                               Succeeded
 //	declined                                Failed
 //	in progress                             Accepted: poll, and never send again
-//	credentials refused                     Blocked, until an operator resumes it
+//	credentials refused, or quota used up   Blocked, until an operator resumes it
 //	throttled, or not sent                  Pending, within the budget
 //	rejected or out of budget, no effect    Failed
 //	may have happened, a repeat is safe     Pending: send again with the same ID

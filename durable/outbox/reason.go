@@ -42,7 +42,7 @@ var explanations = map[Reason]string{
 	ReasonFound:       "a lookup found it at the receiver",
 	ReasonDeclined:    "the receiver declined it for good",
 	ReasonPermanent:   "the last attempt failed with an error that is not retried",
-	ReasonDenied:      "the receiver refused the credentials",
+	ReasonDenied:      "the receiver refused the credentials or the account",
 	ReasonExhausted:   "its attempts are used up",
 	ReasonDeadline:    "its time ran out",
 	ReasonUnsafe:      "an attempt may have taken effect, and another could repeat that",

@@ -52,7 +52,7 @@ func awsFailure(l link, r Reply) Failure {
 	}
 
 	switch { // each service has its own names for these
-	case r.Status != http.StatusBadRequest:
+	case r.Status != http.StatusBadRequest && r.Status != http.StatusPaymentRequired:
 	case strings.Contains(code, "QuotaExceeded"):
 		return r.quotaUsedUp()
 	case strings.HasPrefix(code, "Insufficient") && strings.Contains(code, "Capacity"):

@@ -46,7 +46,9 @@ func outOfCredit(l link) bool {
 		_ = json.Unmarshal([]byte(e.RawJSON()), &body) // what does not fit stays empty
 	}
 	for _, code := range [...]string{l.field("Code").string(), l.field("Type").string(), body.Error.Details.Code} {
-		if code == "insufficient_quota" || code == "billing_hard_limit_reached" || code == "enforced_spend_limit_reached" {
+		switch code {
+		case "insufficient_quota", "billing_hard_limit_reached", "billing_not_active", "credit_balance_exhausted", "enforced_spend_limit_reached",
+			"organization_spend_limit_exceeded", "organization_usage_limit_exceeded", "project_spend_limit_exceeded":
 			return true
 		}
 	}

@@ -44,7 +44,7 @@ func next(r outbox.Record, effect retry.Effect, now time.Time) string {
 	case r.State == outbox.Blocked && effect == retry.EffectNone && spent(r, now):
 		return "Cancel it. If it is resumed it fails, with nothing sent."
 	case r.State == outbox.Blocked && r.Reason == outbox.ReasonDenied:
-		return "Fix the credentials, then resume it. It keeps its ID."
+		return "Fix the credentials or the quota, then resume it. It keeps its ID."
 	case r.State == outbox.Blocked && r.Reason == outbox.ReasonUnreadable:
 		return "Run a worker that can read its payload and resume it, or cancel it."
 	case r.State == outbox.Blocked:

@@ -72,6 +72,7 @@ func realErrors(t testing.TB) []realError {
 		{"AWS", "400 `StatementTimeoutException`", from("DynamoDB", refusal(400, "StatementTimeoutException")), permanent, perhaps, 0},
 		{"AWS", "400 `ExpiredTokenException`, to its first attempt", from("DynamoDB", refusal(400, "ExpiredTokenException")), denied, none, 0},
 		{"AWS", "400 `ServiceQuotaExceededException`, to its first attempt", from("DynamoDB", refusal(400, "ServiceQuotaExceededException")), denied, none, 0},
+		{"AWS", "402 `ServiceQuotaExceededException`, to its first attempt", from("DynamoDB", refusal(402, "ServiceQuotaExceededException")), denied, none, 0},
 		{"AWS", "400 `InsufficientCapacityException`, to its first attempt", from("DynamoDB", refusal(400, "InsufficientCapacityException")), throttled, none, 0},
 		{"Google", "429", from("Google", wait(429)), throttled, perhaps, hint},
 		{"Google", "403 `rateLimitExceeded`", from("Google", refusal(403, "rateLimitExceeded")), throttled, perhaps, 0},

@@ -43,6 +43,7 @@ func TestFailoverLeavesAReceiverThatIsOutOfCreditOrCapacity(t *testing.T) {
 		"a spending cap":          {"Anthropic", spendingCap, 1, 2},
 		"a billing limit":         {"OpenAI", refusal(400, "billing_hard_limit_reached"), 1, 2},
 		"a quota":                 {"DynamoDB", refusal(400, "ServiceQuotaExceededException"), 1, 2},
+		"a project's limit":       {"OpenAI", refusal(429, "project_spend_limit_exceeded"), 1, 2},
 		"no capacity":             {"DynamoDB", refusal(400, "InsufficientDBInstanceCapacity"), 2, 2}, // it may pass
 		"a bad request":           {"Anthropic", anthropic400("max_tokens: too large"), 1, 0},
 		"one that quotes a user":  {"Anthropic", anthropic400("model: " + lowBalance), 1, 0},
