@@ -2,6 +2,7 @@ package retry_test
 
 import (
 	"context"
+	"errors"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -121,5 +122,58 @@ func TestLateWriteStopsAFailoverThatWaitsForItsBreaker(t *testing.T) {
 			require.ErrorIs(t, err, retry.ErrUncertain)
 			assert.Equal(t, "a", r.order.String())
 		})
+	}
+}
+
+func TestLateWriteOfACallThatHasReturnedStopsTheOpAroundIt(t *testing.T) {
+	withKey := func(run runFunc) retry.Op { return keyed("k", run) }
+	request := func(kind adapter.Kind) func(runFunc) retry.Op {
+		return func(run runFunc) retry.Op {
+			return retry.Idempotent(func(ctx context.Context) error { return adapter.Do(ctx, instant(1), adapter.Request{Kind: kind}, run) })
+		}
+	}
+	failover := func(op func(runFunc) retry.Op) func(runFunc) retry.Op {
+		return func(run runFunc) retry.Op { return retry.Failover(op(run), op(refusingAfter(0))) }
+	}
+	// The write's call may begin after the op has returned, or before.
+	leavers := map[string]func(*testing.T, retry.Op) runFunc{
+		"a new call": leavingBehind,
+		"in a running call": func(t *testing.T, write retry.Op) runFunc {
+			return func(ctx context.Context) error {
+				go func() {
+					assert.NoError(t, instant(1).Do(ctx, retry.Idempotent(func(ctx context.Context) error {
+						time.Sleep(time.Second)
+						return instant(1).Do(ctx, write)
+					})))
+				}()
+				synctest.Wait()
+				return errDown
+			}
+		},
+	}
+	for name, c := range map[string]struct {
+		op, write func(runFunc) retry.Op
+		stops     bool
+	}{
+		"keyed, of a keyed failover":          {failover(withKey), withKey, true},
+		"keyless, of a keyed failover":        {failover(withKey), request(adapter.Keyless), true},
+		"keyed, of an idempotent failover":    {failover(retry.Idempotent), withKey, true},
+		"keyless, of an at-most-once op":      {retry.AtMostOnce, request(adapter.Keyless), true},
+		"keyed, of a keyed op":                {withKey, withKey, false},
+		"a PUT, of an idempotent failover":    {failover(retry.Idempotent), request(adapter.Idempotent), false},
+		"a read, of an at-most-once failover": {failover(retry.AtMostOnce), retry.Idempotent, false},
+	} {
+		for how, leaving := range leavers {
+			t.Run(name+", "+how, func(t *testing.T) {
+				synctest.Test(t, func(t *testing.T) {
+					var r receivers
+					inner := calling(instant(1), c.op(leaving(t, c.write(r.named("a")))))
+					err := retry.Policy{MaxAttempts: 4, Backoff: retry.Constant(time.Minute)}.Do(t.Context(), retry.Idempotent(inner))
+					time.Sleep(time.Hour)
+					assert.Equal(t, c.stops, r.order.String() == "a", r.order.String())
+					assert.Equal(t, c.stops, errors.Is(err, retry.ErrUncertain), err)
+				})
+			})
+		}
 	}
 }

@@ -56,7 +56,8 @@ type Interceptor struct {
 	// Empty is "idempotency-key".
 	KeyHeader string
 
-	// KeyRetention is how long the service remembers a key. Zero is long enough.
+	// KeyRetention is how long the service remembers a key, counted from its first
+	// use in the call or in an op around it. Zero is long enough.
 	KeyRetention time.Duration
 
 	retriesDisabled bool // DialOptions installed it

@@ -47,7 +47,7 @@ func (c *Call) update(added Write, change func(*ledger)) {
 		return
 	}
 	if c.returned.Load() { // nothing will report how they end
-		c.parent.call.AddWrites(Writes{Uncertain: c.outward(added)})
+		c.parent.call.AddWrites(Writes{Uncertain: late{}.past(c).mark(c.outward(added))})
 		return
 	}
 	c.show(s, c.outward(added))
@@ -67,9 +67,8 @@ func (c *Call) closeLedger(own Writes, succeeded bool) (all Writes) {
 		return all
 	}
 	all = c.outside(c.NestedWrites(), succeeded)
-	if all.Done, all.Uncertain = all.Done|own.Done, all.Uncertain|own.Uncertain; all.Any() != 0 {
-		c.passKeyOn()
-	}
+	all.Done, all.Uncertain = all.Done|own.Done, all.Uncertain|own.Uncertain
+	c.passKeyOn(all.Any() != 0)
 	s := ensure(&c.state)
 	s.mu.Lock()
 	defer s.mu.Unlock()
