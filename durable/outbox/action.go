@@ -43,7 +43,8 @@ type Action[T any] struct {
 
 	// KeyRetention is how long the receiver drops repeats that carry
 	// Operation.ID; zero means that it does not. Repeats stop when nine tenths of
-	// it have passed since the first attempt that may have had an effect.
+	// it have passed since the first attempt that may have had an effect, even
+	// if a lookup or a person finds that it had none.
 	KeyRetention time.Duration
 
 	// Send makes one attempt. With an error, the receipt is ignored. The error

@@ -68,6 +68,7 @@ type terms struct {
 // notes is the evidence that few operations have.
 type notes struct {
 	StrayUntil    time.Time `json:"stray,omitzero"`         // if AwaitStrays: when no unanswered attempt can arrive any more
+	KeySeen       time.Time `json:"key_seen,omitzero"`      // the first UncertainSince that was ruled out: the receiver may have noted the key all the same
 	Contradiction *Receipt  `json:"contradiction,omitzero"` // the last report against what was known; never changed in place
 	LateSend      bool      `json:"late_send,omitzero"`     // a stale worker reported a send with no clear end, after it had failed
 	Erased        bool      `json:"erased,omitzero"`

@@ -147,6 +147,7 @@ func (m *machine) keep(r *Receipt) {
 
 // ruleOutEffect records that no attempt so far had an effect, or still can.
 func (m *machine) ruleOutEffect() {
+	m.Notes.KeySeen = cmp.Or(m.Notes.KeySeen, m.UncertainSince)
 	m.UncertainSince, m.InFlightUntil = time.Time{}, time.Time{}
 	m.Unsafe, m.Applied, m.Receipt, m.Notes.StrayUntil = false, false, nil, time.Time{}
 }

@@ -1,6 +1,7 @@
 package outbox
 
 import (
+	"cmp"
 	"math"
 	"time"
 
@@ -44,7 +45,12 @@ func (r *rules) keyExpires(l *ledger) time.Time {
 	if r.retention == 0 || l.UncertainSince.IsZero() {
 		return time.Time{}
 	}
-	return l.UncertainSince.Add(r.keyLife())
+	return cmp.Or(l.Notes.KeySeen, l.UncertainSince).Add(r.keyLife())
+}
+
+// keyLifeLeft is keyLife for the repeats inside the running send. Zero would be no limit.
+func (r *rules) keyLifeLeft(l *ledger) time.Duration {
+	return max(r.keyLife()-l.Started.Sub(cmp.Or(l.Notes.KeySeen, l.Started)), 1)
 }
 
 // timeout returns how long the running step may take. A repeat that relies on
