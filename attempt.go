@@ -31,8 +31,8 @@ func (c *call) start(a *attempt, at *nest.Position) {
 	if p.needsStartTime() || c.op.KeyRetention > 0 {
 		a.start = c.clock.Now()
 	}
-	if expires := c.op.keyExpires(a.start); !expires.IsZero() {
-		c.node.ExpireKey(expires)
+	if !c.op.keyExpires(a.start).IsZero() {
+		c.node.UseKey(a.start, c.op.KeyRetention)
 	}
 	c.state.Attempts, c.reconcileErr = at.Number, nil
 	c.observeAttempt(at)
@@ -59,11 +59,8 @@ func keep[T any](ctx context.Context, value T) T {
 	a := ctx.(*nest.Attempt)
 	if t := a.Timer; t != nil {
 		if parts := inuse.Parts(value); len(parts) > 0 && t.Keep() {
-			around, reached := a.Outer().Attempt, []<-chan struct{}{a.Done()}
-			for outer := range a.Outer().Enclosing() {
-				reached = append(reached, outer.Done())
-			}
-			inuse.Watch(a.Context, a, t.Serial, parts, reached, func() {
+			around := a.Outer().Attempt
+			inuse.Watch(a.Context, a, t.Serial, parts, func() {
 				t.Cancel(nil)
 				runtime.KeepAlive(around) // an enclosing attempt that returns the same value must outlast this one
 			})

@@ -177,3 +177,16 @@ func TestLateWriteOfACallThatHasReturnedStopsTheOpAroundIt(t *testing.T) {
 		}
 	}
 }
+
+func TestWriteUnderASuccessThatWasCheckpointedMayBeRepeated(t *testing.T) {
+	puts := retrytest.NewScript(errLost, nil)
+	var session context.Context
+	require.NoError(t, instant(2).Do(t.Context(), retry.Idempotent(func(ctx context.Context) error {
+		if session == nil {
+			session, _ = retry.SendOnce(ctx, instant(1), func(ctx context.Context) (context.Context, error) { return ctx, nil }) //nolint:fatcontext // set once
+			retry.Checkpoint(ctx)
+		}
+		return adapter.Do(session, instant(1), adapter.Request{Kind: adapter.Idempotent}, puts.Run)
+	})))
+	assert.Equal(t, 2, puts.Calls())
+}

@@ -299,6 +299,7 @@ func TestValueThatRefersToAContextDoesNotKeepItForEver(t *testing.T) {
 		for holds, hold := range map[string]func(outer, own context.Context) watcher{
 			"its Done":     func(_, own context.Context) watcher { return watcher{make(chan int), own.Done(), nil} },
 			"it":           func(_, own context.Context) watcher { return watcher{make(chan int), nil, own} },
+			"the caller's": func(_, _ context.Context) watcher { return watcher{make(chan int), t.Context().Done(), nil} },
 			"an outer one": func(outer, _ context.Context) watcher { return watcher{make(chan int), outer.Done(), outer} },
 		} {
 			var done <-chan struct{}

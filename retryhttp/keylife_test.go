@@ -63,6 +63,44 @@ func TestRedirectIsFollowedPastAKeysLife(t *testing.T) {
 	}
 }
 
+func TestKeyMayBeUsedAgainAfterASuccessPastItsLife(t *testing.T) {
+	for name, life := range map[string]struct{ op, transport time.Duration }{"the op's": {op: time.Minute}, "the transport's": {transport: time.Minute}} {
+		for _, before := range []http.HandlerFunc{reply(429), reply(504)} {
+			for gap, want := range map[time.Duration]error{time.Second: nil, time.Minute: retry.ErrUncertain} {
+				p, once := every40s(), retry.Policy{MaxAttempts: 1}
+				a, b := protocol(1).serve(t, before, before, redirectTo(307, "/moved"), reply(200)), protocol(1).serve(t, reply(200))
+				stacked := &http.Client{Transport: &retryhttp.Guard{Base: a.client(retryhttp.Transport{Policy: once, KeyRetention: life.transport}).Transport}}
+				op := retry.Op{Key: "k", KeyRetention: life.op, Run: func(ctx context.Context) error {
+					if err := postKeyed(stacked, a.URL)(ctx); err != nil {
+						return err
+					}
+					require.NoError(t, p.Clock.Sleep(ctx, gap))
+					return postKeyed(b.client(retryhttp.Transport{Policy: once}), b.URL)(ctx)
+				}}
+				op.Reconcile = func(context.Context) (retry.Effect, error) {
+					if len(a.received()) < 3 {
+						return retry.EffectNone, nil
+					}
+					return retry.EffectUnknown, nil
+				}
+				assert.ErrorIs(t, p.Do(t.Context(), op), want, name)
+				assert.Len(t, a.received(), 4, name)
+				assert.Equal(t, want == nil, len(b.received()) == 1, name)
+			}
+		}
+	}
+}
+
+func TestRefusalByOneReceiverDoesNotShortenAnothersRetention(t *testing.T) {
+	p := every40s()
+	a, b := protocol(1).serve(t, reply(429)), protocol(1).serve(t, reply(504), reply(504), reply(200))
+	require.NoError(t, p.Do(t.Context(), keyed("k", func(ctx context.Context) error {
+		require.Error(t, postKeyed(a.client(retryhttp.Transport{Policy: retry.Policy{MaxAttempts: 1}, KeyRetention: time.Minute}), a.URL)(ctx))
+		return postKeyed(b.client(retryhttp.Transport{Policy: p, KeyRetention: 24 * time.Hour}), b.URL)(ctx)
+	})))
+	assert.Len(t, b.received(), 3)
+}
+
 func TestRedirectThatIsFollowedOutOfSightIsAUseOfTheKey(t *testing.T) {
 	o := protocol(1).serve(t, redirectTo(307, "/moved"))
 	client := o.client(retryhttp.Transport{KeyRetention: time.Minute})

@@ -60,7 +60,6 @@ func (o *Outbox) attempt(ctx, store context.Context, j *job) {
 // sendRequest declares j's send to the core.
 func (o *Outbox) sendRequest(store context.Context, j *job) adapter.Request {
 	request := j.action.request(j.id)
-	request.KeyRetention = min(request.KeyRetention, j.action.keyLifeLeft(&j.ledger))
 	if request.Earlier = j.Attempts; j.Attempts > 0 {
 		request.Previous = errors.New(cmp.Or(j.LastError, j.Reason.Explain()))
 	}

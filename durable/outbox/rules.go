@@ -48,11 +48,6 @@ func (r *rules) keyExpires(l *ledger) time.Time {
 	return cmp.Or(l.Notes.KeySeen, l.UncertainSince).Add(r.keyLife())
 }
 
-// keyLifeLeft is keyLife for the repeats inside the running send. Zero would be no limit.
-func (r *rules) keyLifeLeft(l *ledger) time.Duration {
-	return max(r.keyLife()-l.Started.Sub(cmp.Or(l.Notes.KeySeen, l.Started)), 1)
-}
-
 // timeout returns how long the running step may take. A repeat that relies on
 // a key ends halfway through the margin, if not before.
 func (r *rules) timeout(l *ledger) time.Duration {

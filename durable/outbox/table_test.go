@@ -201,41 +201,33 @@ func TestLimitsAreCheckedBeforeEverySend(t *testing.T) {
 }
 
 func TestLookupDoesNotLengthenAKeysLife(t *testing.T) {
-	for name, inner := range map[string]int{"sent once": 1, "with retries of its own": 5} {
-		t.Run(name, func(t *testing.T) {
-			storetest.Both(t, func(t *testing.T, b storetest.Backend) {
-				cfg := fakeTime()
-				var noted time.Time // when the receiver first saw the key, with or without an effect
-				asked, remembered, effects := false, false, 0
-				receive := func(context.Context, retry.Key) error {
-					if now := cfg.Clock.Now(); now.Sub(noted) >= time.Hour {
-						noted, remembered = now, false
-					}
-					if asked && !remembered {
-						remembered = true
-						effects++
-					}
-					return errLost
+	storetest.Both(t, func(t *testing.T, b storetest.Backend) {
+		cfg := fakeTime()
+		var noted time.Time // when the receiver first saw the key, with or without an effect
+		asked, remembered, effects := false, false, 0
+		r := newRig(t, b, cfg, action{
+			KeyRetention: time.Hour, Policy: retry.Policy{Backoff: retry.Constant(30 * time.Minute)},
+			Send: func(context.Context, operation) (outbox.Receipt, error) {
+				if now := cfg.Clock.Now(); now.Sub(noted) >= time.Hour {
+					noted, remembered = now, false
 				}
-				nested := retry.Policy{MaxAttempts: inner, Backoff: retry.Constant(4 * time.Minute)}
-				r := newRig(t, b, cfg, action{
-					KeyRetention: time.Hour, Policy: retry.Policy{Backoff: retry.Constant(30 * time.Minute), AttemptTimeout: 17 * time.Minute},
-					Send: func(ctx context.Context, op operation) (outbox.Receipt, error) {
-						return done, nested.Do(ctx, retry.Keyed(op.ID, receive))
-					},
-					Lookup: func(context.Context, operation) (retry.Effect, outbox.Receipt, error) {
-						if asked = true; effects > 0 {
-							return retry.EffectApplied, done, nil
-						}
-						return retry.EffectNone, outbox.Receipt{}, nil
-					},
-				})
-				r.enqueue("k")
-				assert.Equal(t, outbox.Succeeded, r.drive("k").State)
-				assert.Equal(t, 1, effects)
-			})
+				if asked && !remembered {
+					remembered = true
+					effects++
+				}
+				return outbox.Receipt{}, errLost
+			},
+			Lookup: func(context.Context, operation) (retry.Effect, outbox.Receipt, error) {
+				if asked = true; effects > 0 {
+					return retry.EffectApplied, done, nil
+				}
+				return retry.EffectNone, outbox.Receipt{}, nil
+			},
 		})
-	}
+		r.enqueue("k")
+		assert.Equal(t, outbox.Succeeded, r.drive("k").State)
+		assert.Equal(t, 1, effects)
+	})
 }
 
 func TestAbsentCountsOnlyOnceNothingCanBeInFlight(t *testing.T) {

@@ -7,7 +7,6 @@ import (
 	"io"
 	"reflect"
 	"runtime"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -88,8 +87,8 @@ func (c *claims) drop(object weak.Pointer[byte]) {
 // Watch calls release, which ends ctx, once parts are unreachable, and so is user, the form in which
 // ctx was handed out. Neither is enough alone: a caller may keep only what a part wraps, and
 // a goroutine only the Done channel. If ctx ends first, Watch lets go of them all.
-// Serial is greater for a context that was made later. Reached are the Done channels that release can reach.
-func Watch[U any](ctx context.Context, user *U, serial uint64, parts []reflect.Value, reached []<-chan struct{}, release func()) {
+// Serial is greater for a context that was made later.
+func Watch[U any](ctx context.Context, user *U, serial uint64, parts []reflect.Value, release func()) {
 	if inBubble() {
 		return
 	}
@@ -98,7 +97,11 @@ func Watch[U any](ctx context.Context, user *U, serial uint64, parts []reflect.V
 	cleanups := []runtime.Cleanup{runtime.AddCleanup(user, (*watch).gone, w)}
 	var objects []weak.Pointer[byte]
 	for _, part := range parts {
-		for _, p := range pointersIn(part, reached) {
+		pointers := pointersIn(part, false)
+		if _, ends := ctx.Deadline(); len(pointers) == 0 && ends {
+			pointers = pointersIn(part, true)
+		}
+		for _, p := range pointers {
 			cleanup, ok := w.addCleanup(p)
 			if !ok {
 				continue
@@ -141,18 +144,18 @@ func (w *watch) addCleanup(p *byte) (_ runtime.Cleanup, ok bool) {
 }
 
 // pointersIn returns the pointers and channels that v holds directly, and so that each copy of it holds.
-// It leaves out contexts and the reached channels, for which a watch would wait for ever.
-func pointersIn(v reflect.Value, reached []<-chan struct{}) (pointers []*byte) {
-	isV := func(done <-chan struct{}) bool { return reflect.ValueOf(done).UnsafePointer() == v.UnsafePointer() }
+// It leaves out contexts and, unless orDone, what may be their Done channels: a watch can reach
+// those, and would wait for them until its context ends.
+func pointersIn(v reflect.Value, orDone bool) (pointers []*byte) {
 	switch kind := v.Kind(); {
-	case !v.IsValid(), v.Type() == reflect.TypeFor[context.Context](), kind == reflect.Chan && slices.ContainsFunc(reached, isV):
+	case !v.IsValid(), v.Type() == reflect.TypeFor[context.Context](), v.Type() == reflect.TypeFor[<-chan struct{}]() && !orDone:
 	case (kind == reflect.Pointer || kind == reflect.Chan) && !v.IsNil():
 		return []*byte{(*byte)(v.UnsafePointer())}
 	case kind == reflect.Interface:
-		return pointersIn(v.Elem(), reached)
+		return pointersIn(v.Elem(), orDone)
 	case kind == reflect.Struct:
 		for i := range v.NumField() {
-			pointers = append(pointers, pointersIn(v.Field(i), reached)...)
+			pointers = append(pointers, pointersIn(v.Field(i), orDone)...)
 		}
 	}
 	return pointers

@@ -11,7 +11,9 @@ type late struct {
 
 // past returns l, with what a write gains from c, which has returned.
 func (l late) past(c *Call) late {
-	l.always |= c.late.always | c.OwnWrite()&StopsAll
+	if l.always |= c.late.always; c.failed.Load() { // a success has told of its effect
+		l.always |= c.OwnWrite() & StopsAll
+	}
 	l.keyed |= c.outward(OwnKey) & StopsAll
 	return l
 }

@@ -67,8 +67,9 @@ func (c *Call) closeLedger(own Writes, succeeded bool) (all Writes) {
 		return all
 	}
 	all = c.outside(c.NestedWrites(), succeeded)
-	all.Done, all.Uncertain = all.Done|own.Done, all.Uncertain|own.Uncertain
-	c.passKeyOn(all.Any() != 0)
+	if all.Done, all.Uncertain = all.Done|own.Done, all.Uncertain|own.Uncertain; all.Any() != 0 {
+		c.passKeyOn(succeeded)
+	}
 	s := ensure(&c.state)
 	s.mu.Lock()
 	defer s.mu.Unlock()
