@@ -14,7 +14,7 @@ require (
 	github.com/anthropics/anthropic-sdk-go v1.84.0
 	github.com/jackc/pgx/v5 v5.13.0
 	github.com/lib/pq v1.12.3
-	github.com/retry/retry v0.0.0-20270104043848-f63efaa7e684
+	github.com/retry/retry v0.0.0-20270104045857-3ca35b27df5e
 	github.com/retry/retry/durable v0.0.0
 	github.com/retry/retry/retryotel v0.0.0-00010101000000-000000000000
 	github.com/stretchr/testify v1.12.1

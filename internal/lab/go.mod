@@ -50,7 +50,7 @@ require (
 	github.com/riverqueue/river/riverdriver v0.51.2
 	github.com/riverqueue/river/riverdriver/riverpgxv5 v0.51.2
 	github.com/riverqueue/river/riverdriver/riversqlite v0.51.2
-	github.com/retry/retry v0.0.0-20270104043848-f63efaa7e684
+	github.com/retry/retry v0.0.0-20270104045857-3ca35b27df5e
 	github.com/retry/retry/durable v0.0.0
 	github.com/retry/retry/retrygrpc v0.0.0-00010101000000-000000000000
 	github.com/sethvargo/go-envconfig v1.4.3
