@@ -166,11 +166,12 @@ func TestLateWriteOfACallThatHasReturnedStopsTheOpAroundIt(t *testing.T) {
 		for how, leaving := range leavers {
 			t.Run(name+", "+how, func(t *testing.T) {
 				synctest.Test(t, func(t *testing.T) {
-					var r receivers
-					inner := calling(instant(1), c.op(leaving(t, c.write(r.named("a")))))
+					writes := retrytest.NewScript(nil)
+					inner := calling(instant(1), c.op(leaving(t, c.write(writes.Run))))
 					err := retry.Policy{MaxAttempts: 4, Backoff: retry.Constant(time.Minute)}.Do(t.Context(), retry.Idempotent(inner))
 					time.Sleep(time.Hour)
-					assert.Equal(t, c.stops, r.order.String() == "a", r.order.String())
+					require.NotZero(t, writes.Calls())
+					assert.Equal(t, c.stops, writes.Calls() == 1, writes.Calls())
 					assert.Equal(t, c.stops, errors.Is(err, retry.ErrUncertain), err)
 				})
 			})
