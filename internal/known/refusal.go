@@ -3,7 +3,6 @@ package known
 import (
 	"net/http"
 	"reflect"
-	"slices"
 	"strings"
 )
 
@@ -72,8 +71,16 @@ func (r Reply) followsWrite() bool {
 	return false
 }
 
-func onlyReads(req *http.Request) bool {
-	return req != nil && slices.Contains([]string{"", http.MethodGet, http.MethodHead, http.MethodOptions, http.MethodTrace}, req.Method)
+func onlyReads(req *http.Request) bool { return req != nil && IsSafeMethod(req.Method) }
+
+// IsSafeMethod reports whether an HTTP method only reads: IANA's registry lists
+// it as safe, or it is empty, which net/http sends as GET. Case matters.
+func IsSafeMethod(method string) bool {
+	switch method {
+	case "", http.MethodGet, http.MethodHead, http.MethodOptions, http.MethodTrace, "QUERY", "PROPFIND", "REPORT", "SEARCH", "PRI":
+		return true
+	}
+	return false
 }
 
 // Doubt is what a server says in its Outcome-Uncertain header.

@@ -27,3 +27,12 @@ func TestServerSaysThatTheOutcomeIsUncertain(t *testing.T) {
 	}
 	assert.Equal(t, known.FinalDoubt, known.DoubtIn(header("Outcome-Uncertain", "true", "Outcome-Uncertain", "final")))
 }
+
+func TestSafeMethodsAreThoseOfIANA(t *testing.T) {
+	for _, method := range []string{"", "GET", "HEAD", "OPTIONS", "TRACE", "QUERY", "PROPFIND", "REPORT", "SEARCH", "PRI"} {
+		assert.True(t, known.IsSafeMethod(method), method)
+	}
+	for _, method := range []string{"POST", "PUT", "DELETE", "PATCH", "CONNECT", "PROPPATCH", "LOCK", "get"} {
+		assert.False(t, known.IsSafeMethod(method), method)
+	}
+}
