@@ -3,6 +3,7 @@ package retry
 import (
 	"errors"
 	"net/http"
+	"slices"
 	"time"
 
 	"github.com/retry/retry/internal/known"
@@ -86,9 +87,9 @@ func (j *judge) classify(err error, nested *nest.Evidence) (v Verdict, recognise
 	return v, recognised
 }
 
-// lookUpOrNested is lookUp for an attempt's error or, if that is unknown, for the last nested failure.
+// lookUpOrNested is lookUp for an attempt's error or, if that is unknown or has lost its status, for the last nested failure.
 func lookUpOrNested(err error, nested *nest.Evidence) knownFailure {
-	if f := lookUp(err, false); f.Class != ClassUnknown || nested.Last == nil {
+	if f := lookUp(err, false); f.Class != ClassUnknown && (f.status != 0 || !f.partial) || nested.Last == nil {
 		return f
 	}
 	return lookUp(nested.Last, false)
@@ -113,6 +114,9 @@ func (j *judge) classifyJoin(parts []error) (all Verdict, recognised bool) {
 		}
 		all.After, first = max(all.After, v.After), false
 	}
+	if slices.Contains(parts, nil) { // that part may have succeeded
+		all.Effect = EffectUnknown
+	}
 	return all, recognised
 }
 
@@ -126,13 +130,13 @@ type chain struct {
 	callHint          time.Duration
 	markedOutsideCall bool // a marker around that call gives the effect in its place
 
-	parts []error // of the join that ends the chain, if one does
+	parts []error // of the join or batch that ends the chain, if one does
 }
 
 //nolint:errorlint // it visits each link by itself
 func readChain(err error) (c chain) {
 	c.unmarked = err
-	for ; err != nil; err = cause(err) {
+	for ; err != nil && c.parts == nil; err = cause(err) {
 		switch e := err.(type) {
 		case *marked:
 			if c.unmarked == error(e) {
@@ -150,8 +154,8 @@ func readChain(err error) (c chain) {
 			} else if e.failure() == nil && !errors.Is(e.Reason, ErrBudget) && !known.IsTimeout(e.Reason) && !known.IsTimeout(e.cause) {
 				c.marked = c.marked.or(Verdict{Class: ClassPermanent}) // it was refused, and would be again
 			}
-		case interface{ Unwrap() []error }:
-			c.parts = e.Unwrap()
+		default:
+			c.parts = known.Parts(err)
 		}
 	}
 	return c
@@ -241,13 +245,19 @@ func writesIn(err error, op *nest.Call, key Key) (w nest.Write) {
 			}
 		case *message.Note:
 			w |= e.Doubt.To(op, string(key))
-		case interface{ Unwrap() []error }:
-			for _, part := range e.Unwrap() {
-				w |= writesIn(part, op, key)
-			}
 		default:
-			// Neither a bare ErrUncertain nor a server's header says what was written.
-			if next == nil && errors.Is(err, ErrUncertain) || errorChain.DoubtOf(err) == known.FinalDoubt {
+			// A server's header does not say what was written.
+			if errorChain.DoubtOf(err) == known.FinalDoubt {
+				w |= nest.Final
+			}
+			if parts := known.Parts(err); parts != nil {
+				for _, part := range parts {
+					w |= writesIn(part, op, key)
+				}
+				return w
+			}
+			// Nor does a bare ErrUncertain.
+			if next == nil && errors.Is(err, ErrUncertain) {
 				w |= nest.Final
 			}
 			// Nor does a mere text, but an op that has seen a write knows what that is about.

@@ -6,40 +6,48 @@ import (
 	"strings"
 )
 
-// The gRPC codes that say more of a server's health than their verdict does.
+// The gRPC codes that some rule tells from the rest.
 const (
+	grpcUnknown            = 2
 	grpcInvalidArgument    = 3
+	grpcDeadlineExceeded   = 4
 	grpcNotFound           = 5
 	grpcAlreadyExists      = 6
 	grpcPermissionDenied   = 7
+	grpcResourceExhausted  = 8
 	grpcFailedPrecondition = 9
 	grpcAborted            = 10
 	grpcOutOfRange         = 11
 	grpcUnimplemented      = 12
 	grpcInternal           = 13
+	grpcUnavailable        = 14
 	grpcDataLoss           = 15
 	grpcUnauthenticated    = 16
 )
 
-// GRPCAsHTTP returns 400, 409 or 500 if the outermost gRPC status in err's chain means the same, and otherwise 0.
-func (c Chain) GRPCAsHTTP(err error) (status int) {
-	defer func() { _ = recover() }() // the methods are not gRPC's, and status is still 0
-	for ; err != nil; err = c.Next(err) {
-		method := reflect.ValueOf(err).MethodByName("GRPCStatus")
-		if !method.IsValid() {
-			continue
-		}
-		switch method.Call(nil)[0].MethodByName("Code").Call(nil)[0].Uint() {
-		case grpcInvalidArgument, grpcNotFound, grpcPermissionDenied, grpcFailedPrecondition, grpcOutOfRange, grpcUnimplemented, grpcUnauthenticated:
-			return http.StatusBadRequest
-		case grpcAlreadyExists, grpcAborted:
-			return http.StatusConflict
-		case grpcInternal, grpcDataLoss:
-			return http.StatusInternalServerError
-		}
-		break
+// GRPCAsHTTP returns 400, 409 or 500 if the outermost gRPC code in err's chain means the same, and otherwise 0.
+func (c Chain) GRPCAsHTTP(err error) int {
+	switch c.grpcCode(err) {
+	case grpcInvalidArgument, grpcNotFound, grpcPermissionDenied, grpcFailedPrecondition, grpcOutOfRange, grpcUnimplemented, grpcUnauthenticated:
+		return http.StatusBadRequest
+	case grpcAlreadyExists, grpcAborted:
+		return http.StatusConflict
+	case grpcInternal, grpcDataLoss:
+		return http.StatusInternalServerError
 	}
 	return 0
+}
+
+// grpcCode returns the outermost code of grpc-go or connect-go in err's chain, or 0.
+func (c Chain) grpcCode(err error) (code int) {
+	defer func() { _ = recover() }() // the methods are not gRPC's, and code is still 0
+	for n := 0; err != nil && code == 0 && n < maxLinks; n, err = n+1, c.Next(err) {
+		if method := reflect.ValueOf(err).MethodByName("GRPCStatus"); method.IsValid() {
+			return result(method.Call(nil)[0].MethodByName("Code")).number()
+		}
+		code = connectCode(valueOf(reflect.ValueOf(err)))
+	}
+	return code
 }
 
 // grpcReplyBegun reports whether grpc-gateway passed on a gRPC server's response headers.

@@ -31,6 +31,8 @@ func TestABreakerReadsGRPCCodes(t *testing.T) {
 		"Internal":                    {fmt.Errorf("get: %w", internal), true},
 		"Internal, from the client":   {retry.Rejected(internal), false},
 		"Aborted":                     {retry.Transient(aborted), false},
+		"connect-go's Internal":       {&Error{code: uint32(internal)}, true},
+		"connect-go's Aborted":        {&Error{code: uint32(aborted)}, false},
 		"Unknown":                     {unknownCode, false},
 		"a method with the same name": {notGRPCError{errBoom}, false},
 	} {

@@ -22,11 +22,12 @@ var (
 		{isKubernetesError, kubernetesReply},
 		{isGoogleError, googleReply},
 		{isRateLimitError, githubReply},
+		{isConnectError, connectReply},
 		{hasReplyFields, anyReply},
 	}
 
 	// vendorCodes know the errors that say more than the status they come with.
-	vendorCodes = [...]func(link, Reply) Failure{awsFailure, llmFailure, googleFailure, githubFailure}
+	vendorCodes = [...]func(link, Reply) Failure{awsFailure, llmFailure, streamFailure, googleFailure, githubFailure}
 
 	// families know the errors that come with no HTTP status.
 	families = [...]func(link) Failure{sqlFailure, networkFailure, redisFailure, mongoFailure, kafkaFailure, stripeFailure}
@@ -64,11 +65,16 @@ type Failure struct {
 	Status int         // of the HTTP reply, or 0
 	Header http.Header // of that reply; may be nil
 	Advice string      // what to do, where the general advice for Kind would mislead
+
+	connectCode int // of connect-go's error, which has dropped the status
 }
 
 // SameReply reports whether f could be an SDK's account of the reply in seen. Where both
 // have headers, they must be the very same: two refusals often look alike.
 func (f Failure) SameReply(seen Failure) bool {
+	if f.connectCode != 0 {
+		return connectMayGive(f.connectCode, seen.Status)
+	}
 	if len(f.Header) > 0 && len(seen.Header) > 0 && reflect.ValueOf(f.Header).Pointer() != reflect.ValueOf(seen.Header).Pointer() {
 		return false
 	}
@@ -81,41 +87,7 @@ type Chain struct {
 	Reply func(error) (Reply, bool) // of a link that is that package's own error for a status
 }
 
-// maxLinks ends the walk along a chain that is a cycle.
-const maxLinks = 1 << 15
-
-// Readable returns err, unless to follow its chain would panic or never end. An
-// error that names its type then takes its place, so that errors.Is stays safe.
-func (c Chain) Readable(err error) error {
-	if err == nil || c.ends(err) {
-		return err
-	}
-	return fmt.Errorf("a %T whose chain of errors has a nil pointer or a cycle", err)
-}
-
-func (c Chain) ends(err error) (ends bool) {
-	defer func() { _ = recover() }() // ends is still false
-	return c.endsWithin(err, maxLinks)
-}
-
-func (c Chain) endsWithin(err error, links int) bool {
-	var last error
-	for ; err != nil; last, err, links = err, c.Next(err), links-1 {
-		if links == 0 {
-			return false
-		}
-	}
-	if join, ok := last.(interface{ Unwrap() []error }); ok {
-		for _, part := range join.Unwrap() {
-			if !c.endsWithin(part, links) {
-				return false
-			}
-		}
-	}
-	return true
-}
-
-// LookUp returns what err says of itself. It enters no join. An error whose
+// LookUp returns what err says of itself. It enters no join or batch. An error whose
 // methods panic, as on a nil pointer, is unknown.
 func (c Chain) LookUp(err error) (f Failure) {
 	defer func() { _ = recover() }() // f is still zero
@@ -166,6 +138,11 @@ func judge(links []link, reply Reply) Failure {
 			if f := read(l); f.Kind != Unknown {
 				return f
 			}
+		}
+	}
+	for _, l := range links {
+		if f := connectFailure(l); f.Kind != Unknown && reply.Status == 0 {
+			return f
 		}
 	}
 	return byStatus

@@ -30,15 +30,16 @@ func (c Chain) appendLinks(links []link, err error) []link {
 		l.reply = c.replyIn(err, l.value)
 		refused = refused || l.reply.Status >= http.StatusBadRequest && l.reply.Header != nil
 
-		joined := false
 		switch e := err.(type) {
 		case *url.Error:
 			inRequest = true
 		case *net.OpError:
 			netOp = e.Op
-		case interface{ Unwrap() []error }:
-			joined = true
 		}
+		if batchIn(err) != nil {
+			break
+		}
+		_, joined := err.(interface{ Unwrap() []error })
 		if err = c.Next(err); err == nil && !joined && !refused && l.reply.Status == 0 {
 			l.text = l.err.Error()
 		}

@@ -15,14 +15,8 @@ func llmFailure(l link, r Reply) Failure {
 		return r.quotaUsedUp()
 	}
 
-	e, generated := l.err.(generatedError)
-	switch status := l.reply.Status; {
-	case strings.HasPrefix(l.text, "received error while streaming: "):
-		return streamFailure(l.text)
-	case !generated:
-	case status == http.StatusOK:
-		return streamFailure(e.RawJSON())
-	case (status == http.StatusConflict || status/100 == 5) && r.Remark() == "":
+	_, generated := l.err.(generatedError)
+	if status := l.reply.Status; generated && (status == http.StatusConflict || status/100 == 5) && r.Remark() == "" {
 		return r.failure(Passing)
 	}
 	return Failure{}
@@ -45,26 +39,19 @@ func outOfCredit(l link) bool {
 	if e, ok := l.err.(generatedError); ok {
 		_ = json.Unmarshal([]byte(e.RawJSON()), &body) // what does not fit stays empty
 	}
-	for _, code := range [...]string{l.field("Code").string(), l.field("Type").string(), body.Error.Details.Code} {
-		switch code {
-		case "insufficient_quota", "billing_hard_limit_reached", "billing_not_active", "credit_balance_exhausted", "enforced_spend_limit_reached",
-			"organization_spend_limit_exceeded", "organization_usage_limit_exceeded", "project_spend_limit_exceeded":
-			return true
-		}
+	if isCreditCode(l.field("Code").string()) || isCreditCode(l.field("Type").string()) || isCreditCode(body.Error.Details.Code) {
+		return true
 	}
 	// Only the start counts, since the rest may quote the request.
 	message := body.Error.Message
 	return strings.HasPrefix(message, "Your credit balance is too low") || strings.HasPrefix(message, "You have reached your specified")
 }
 
-// streamFailure reads the JSON of an error that came inside a 200 stream.
-func streamFailure(event string) Failure {
-	has := func(name string) bool { return strings.Contains(event, `"`+name+`"`) }
-	switch {
-	case has("overloaded_error"), has("rate_limit_error"), has("rate_limit_exceeded"):
-		return Failure{Kind: Overloaded}
-	case has("api_error"), has("server_error"), has("timeout_error"):
-		return passing
+func isCreditCode(code string) bool {
+	switch code {
+	case "insufficient_quota", "billing_hard_limit_reached", "billing_not_active", "credit_balance_exhausted", "enforced_spend_limit_reached",
+		"organization_spend_limit_exceeded", "organization_usage_limit_exceeded", "project_spend_limit_exceeded":
+		return true
 	}
-	return Failure{}
+	return false
 }

@@ -15,6 +15,7 @@ type Reply struct {
 
 	wait    time.Duration // that an SDK's error asks for in a field of its own
 	resetAt time.Time     // the same, as a time
+	invited bool          // a hint came with it, though perhaps of no wait
 
 	secondhand bool // it is in somebody else's error, which may follow other sends
 	fromSDK    bool // it is in an SDK's error type
@@ -124,7 +125,7 @@ func passingIf(ok bool) Kind {
 }
 
 func (r Reply) hinted() bool {
-	if r.wait > 0 {
+	if r.wait > 0 || r.invited {
 		return true
 	}
 	_, ok := RetryAfter(r.Header, time.Time{})

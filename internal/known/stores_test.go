@@ -31,12 +31,32 @@ func (RetryableError) Is(target error) bool { return target == driver.ErrBadConn
 func TestSQL(t *testing.T) {
 	type MySQLError struct {
 		failed
-		Number uint16
+		Number  uint16
+		Message string
+	}
+	type PgError struct {
+		postgresError
+		Message string
+	}
+	type numbered struct{ Number int32 }
+	type Many struct {
+		sqlServerError
+		All []numbered
 	}
 	verdicts{
 		"an ended session":         {postgresError("57P01"), transient},
 		"a lost connection":        {postgresError("08006"), transient},
 		"a protocol violation":     {postgresError("08P01"), unknown},
+		"one that quotes a pooler": {PgError{"08P01", `prepared statement "query_timeout" requires 1`}, unknown},
+		"PgBouncer is full":        {PgError{"08P01", "no more connections allowed (max_client_conn)"}, transient},
+		"PgBouncer's bad password": {PgError{"08P01", "password authentication failed"}, unknown},
+		"a standby":                {postgresError("25006"), transient},
+		"MySQL's replica":          {&MySQLError{Number: 1290, Message: "running with the --read-only option"}, transient},
+		"MySQL's other options":    {&MySQLError{Number: 1290, Message: "running with the --secure-file-priv option"}, unknown},
+		"a snapshot's conflict":    {sqlServerError(3960), transient},
+		"one before the last":      {Many{3621, []numbered{{3960}, {3621}}}, transient},
+		"a cut TDS stream":         {errors.New("Invalid TDS stream: unexpected EOF"), transient},
+		"a malformed one":          {errors.New("Invalid TDS stream: unknown token type returned: 1"), unknown},
 		"ErrBadConn is no proof":   {driver.ErrBadConn, transient},
 		"nor is SafeToRetry":       {pgxError("conn closed"), transient},
 		"a connection in use":      {pgxError("conn busy"), unknown},
@@ -79,6 +99,7 @@ type KError int16
 func (KError) Error() string { return "kafka server" }
 
 func TestRedisMongoDBAndKafka(t *testing.T) {
+	type ProducerError struct{ *itemError }
 	verdicts{
 		"Redis is loading":       {redisError("LOADING Redis is loading the dataset in memory"), transient},
 		"Redis, in a script":     {redisError("ERR Error running script: -READONLY You can't write against a read only replica"), transient},
@@ -92,6 +113,10 @@ func TestRedisMongoDBAndKafka(t *testing.T) {
 		"kafka-go, temporary":    {kafkaGoError(true), transient},
 		"kafka-go, not":          {kafkaGoError(false), unknown},
 		"Sarama, a new leader":   {KError(6), transient},
+		"Sarama, a new epoch":    {KError(74), transient},
+		"Sarama, a quota":        {KError(89), throttled},
+		"Sarama, no broker":      {errors.New("kafka: client has run out of available brokers to talk to"), transient},
+		"Sarama, a hang-up":      {ProducerError{&itemError{err: io.EOF}}, transient},
 		"Sarama, a huge message": {KError(10), unknown},
 	}.check(t)
 }

@@ -3,6 +3,7 @@ package known
 import (
 	"net/http"
 	"reflect"
+	"slices"
 	"sync"
 )
 
@@ -16,8 +17,10 @@ type value struct {
 // shape is what reflection finds in a struct type. It is found once.
 type shape struct {
 	name     string
+	hidden   []string                        // the names of the fields that are not exported
 	fields   map[string]*reflect.StructField // the exported ones, those of embedded structs included
 	response string                          // the field that holds an HTTP response, or ""
+	batch    string                          // the field that holds the errors of a batch, or ""
 
 	chooseFinder sync.Once
 	findReply    func(value) Reply
@@ -26,6 +29,8 @@ type shape struct {
 func (s *shape) named(name string) bool { return s != nil && s.name == name }
 
 func (s *shape) has(field string) bool { return s != nil && s.fields[field] != nil }
+
+func (s *shape) hides(field string) bool { return s != nil && slices.Contains(s.hidden, field) }
 
 // hasA reports whether s has this field, and it is a T.
 func hasA[T any](s *shape, field string) bool {
@@ -41,12 +46,19 @@ func shapeOf(t reflect.Type) *shape {
 	s := &shape{name: t.Name(), fields: map[string]*reflect.StructField{}}
 	for _, f := range reflect.VisibleFields(t) {
 		if !f.IsExported() {
+			s.hidden = append(s.hidden, f.Name)
 			continue
 		}
 		s.fields[f.Name] = &f
 		if s.response == "" && holdsResponse(f) {
 			s.response = f.Name
 		}
+		if (f.Name == "Errors" || f.Name == "Errs") && holdsErrors(f.Type) {
+			s.batch = f.Name
+		}
+	}
+	if hasReplyFields(s) {
+		s.batch = "" // they are the details of one reply
 	}
 	shapes.Store(t, s)
 	return s
@@ -95,6 +107,15 @@ func (v value) address() value {
 		return value{}
 	}
 	return value{v: v.v.Addr()}
+}
+
+// result calls a method that takes nothing and returns one thing. Look the method up by a
+// constant name: any other makes the linker keep every exported method of the program.
+func result(method reflect.Value) value {
+	if !method.IsValid() || method.Type().NumIn() != 0 || method.Type().NumOut() != 1 {
+		return value{}
+	}
+	return valueOf(method.Call(nil)[0])
 }
 
 // items visits the elements of a slice.
