@@ -222,6 +222,79 @@ func TestRetryAllAndRetryStatuses(t *testing.T) {
 	assert.Equal(t, 1, asError(t, p.Do(t.Context(), retry.AtMostOnce(retrytest.NewScript(errBoom).Run))).Attempts, "safety still applies")
 }
 
+func TestRetryIf(t *testing.T) {
+	always, never := retry.RetryIf(func(error) bool { return true }), retry.RetryIf(func(error) bool { return false })
+	for name, c := range map[string]struct {
+		err           error
+		always, never retry.Verdict
+	}{
+		"nil":             {nil, unknown, unknown},
+		"unknown":         {errBoom, transient, permanent},
+		"a refusal":       {status(404), notSent, rejected},
+		"denied":          {status(401), notSent, denied},
+		"throttled":       {hinted(429, "2"), after(throttled, 2*time.Second), after(rejected, 2*time.Second)},
+		"a lost reply":    {syscall.ECONNRESET, transient, permanent},
+		"marked to stop":  {retry.Permanent(errBoom), permanent, permanent},
+		"marked to go on": {retry.NotSent(errBoom), notSent, notSent},
+		"marked to wait":  {retry.After(errBoom, time.Second), after(transient, time.Second), after(transient, time.Second)},
+		"a join":          {errors.Join(status(404), status(429)), throttled, rejected},
+		"a marked part":   {errors.Join(errBoom, retry.Permanent(errBoom)), permanent, permanent},
+	} {
+		assert.Equal(t, c.always, always(c.err), name)
+		assert.Equal(t, c.never, never(c.err), name)
+		assert.Equal(t, c.always, retry.Policy{Classifier: always}.Classify(retry.Op{}, c.err), name)
+		assert.Equal(t, c.never, retry.Policy{Classifier: never}.Classify(retry.Op{}, c.err), name)
+	}
+
+	p := instant(0)
+	p.Classifier = always
+	assert.Equal(t, 3, asError(t, p.Do(t.Context(), retry.Idempotent(retrytest.NewScript(errBoom).Run))).Attempts)
+	assert.Equal(t, 1, asError(t, p.Do(t.Context(), retry.AtMostOnce(retrytest.NewScript(errBoom).Run))).Attempts, "safety still applies")
+	p.Classifier = never
+	assert.Equal(t, 1, asError(t, p.Do(t.Context(), keyed("k", retrytest.NewScript(status(409)).Run))).Attempts)
+}
+
+func TestRetryIfKeepsWhatANestedCallSaw(t *testing.T) {
+	always, never := retry.RetryIf(func(error) bool { return true }), retry.RetryIf(func(error) bool { return false })
+	for name, c := range map[string]struct {
+		classifier    retry.Classifier
+		seen, failure error
+		attempts      int
+		want          retry.Verdict
+	}{
+		"worth it":           {always, status(404), codedError(404), 3, notSent},
+		"not worth it":       {never, status(429), codedError(429), 1, rejected},
+		"an opaque error":    {always, status(429), errBoom, 3, throttled},
+		"another reply":      {always, status(404), codedError(429), 1, retry.Verdict{Class: retry.ClassThrottled}},
+		"a lost reply":       {always, errLost, errBoom, 1, transient},
+		"another classifier": {func(error) retry.Verdict { return transient }, status(404), codedError(404), 1, transient},
+	} {
+		p := instant(0)
+		p.Classifier = c.classifier
+		err := p.Do(t.Context(), retry.AtMostOnce(func(ctx context.Context) error {
+			_ = instant(1).Do(ctx, retry.AtMostOnce(retrytest.NewScript(c.seen).Run))
+			return c.failure
+		}))
+		assert.Equal(t, c.attempts, asError(t, err).Attempts, name)
+		assert.Equal(t, c.want, retry.Classify(err), name)
+	}
+}
+
+func ExampleRetryIf() {
+	errLocked := errors.New("the report is locked")
+	policy := retry.Policy{Classifier: retry.RetryIf(func(err error) bool { return errors.Is(err, errLocked) })}
+
+	read := retrytest.NewScript(errLocked, nil)
+	fmt.Println(policy.Do(context.Background(), retry.Idempotent(read.Run)))
+
+	// That a retry is useful does not make it safe.
+	write := retrytest.NewScript(errLocked, nil)
+	fmt.Println(errors.Is(policy.Do(context.Background(), retry.AtMostOnce(write.Run)), retry.ErrUncertain))
+	// Output:
+	// <nil>
+	// true
+}
+
 func TestConflictIsTransientOnlyWithAKey(t *testing.T) {
 	script := func() runFunc { return retrytest.NewScript(errLost, status(409), nil).Run }
 	assert.NoError(t, instant(0).Do(t.Context(), keyed("k", script())))

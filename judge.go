@@ -83,6 +83,12 @@ func (j *judge) classify(err error, nested *nest.Evidence) (v Verdict, recognise
 		if (!recognised || seen) && describesOp && v.Effect == EffectUnknown {
 			v.Effect = last.Effect
 		}
+		if j.classifier.leavesEffect() {
+			plain, _ := (&judge{kind: j.kind, now: j.now, timedOut: j.timedOut}).classify(err, nested)
+			if v.Effect = plain.Effect; v.Class.retryable() && plain.Class.retryable() {
+				v.Class = plain.Class
+			}
+		}
 	}
 	return v, recognised
 }
