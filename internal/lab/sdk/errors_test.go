@@ -6,6 +6,8 @@ import (
 	"database/sql/driver"
 	"errors"
 	"fmt"
+	"io"
+	"io/fs"
 	"net"
 	"net/http"
 	"net/url"
@@ -17,19 +19,32 @@ import (
 	"testing"
 	"time"
 
+	"connectrpc.com/connect"
+	"github.com/IBM/sarama"
+	avast "github.com/avast/retry-go/v4"
+	"github.com/bradfitz/gomemcache/memcache"
 	"github.com/go-sql-driver/mysql"
 	"github.com/google/go-github/v75/github"
+	"github.com/hashicorp/go-multierror"
+	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/lib/pq"
+	mssql "github.com/microsoft/go-mssqldb"
 	"github.com/redis/go-redis/v9"
+	"github.com/segmentio/kafka-go"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"go.mongodb.org/mongo-driver/v2/mongo"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"gorm.io/gorm"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	utilerrors "k8s.io/apimachinery/pkg/util/errors"
 
 	"github.com/retry/retry"
+	"github.com/retry/retry/internal/known"
 )
 
 // realError is a vendor's own error, with the verdict that it should get.
@@ -97,11 +112,17 @@ func realErrors(t testing.TB) []realError {
 		{"pgx", "40001, serialization failure", &pgconn.PgError{Code: "40001"}, transient, perhaps, 0},
 		{"pgx", "57P01, session ended", &pgconn.PgError{Code: "57P01"}, transient, perhaps, 0},
 		{"pgx", "23505, duplicate key", &pgconn.PgError{Code: "23505"}, unknown, perhaps, 0},
+		{"pgx", "25006, a write to a standby", &pgconn.PgError{Code: "25006"}, transient, perhaps, 0},
+		{"pgx", "08P01, PgBouncer's `query_wait_timeout`", &pgconn.PgError{Code: "08P01", Message: "query_wait_timeout"}, transient, perhaps, 0},
+		{"pgx", "08P01, a protocol violation", &pgconn.PgError{Code: "08P01", Message: "invalid message format"}, unknown, perhaps, 0},
 		{"lib/pq", "40P01, deadlock", &pq.Error{Code: "40P01"}, transient, perhaps, 0},
 		{"database/sql", "`driver.ErrBadConn`", driver.ErrBadConn, transient, perhaps, 0},
 		{"MySQL", "1213, deadlock", &mysql.MySQLError{Number: 1213}, transient, perhaps, 0},
 		{"MySQL", "1205, lock wait", &mysql.MySQLError{Number: 1205}, transient, perhaps, 0},
 		{"MySQL", "`ErrInvalidConn`", mysql.ErrInvalidConn, transient, perhaps, 0},
+		{"MySQL", "1290, `--read-only`", &mysql.MySQLError{Number: 1290, Message: "The MySQL server is running with the --read-only option"}, transient, perhaps, 0},
+		{"SQL Server", "3960, a snapshot's conflict", mssql.Error{Number: 3960}, transient, perhaps, 0},
+		{"SQL Server", "a cut reply", mssql.StreamError{InnerError: io.EOF}, transient, perhaps, 0},
 		{"SQLite", "`SQLITE_BUSY`", sqliteBusy(t), transient, perhaps, 0},
 		{"go-redis", "`LOADING`", redisError(t, "LOADING Redis is loading the dataset in memory"), transient, perhaps, 0},
 		{"go-redis", "`READONLY`", redisError(t, "READONLY You can't write against a read only replica."), transient, perhaps, 0},
@@ -113,6 +134,12 @@ func realErrors(t testing.TB) []realError {
 		{"MongoDB", "500, a code and no HTTP status", mongo.CommandError{Code: 500}, unknown, perhaps, 0},
 		{"franz-go", "`NotLeaderForPartition`", kerr.NotLeaderForPartition, transient, perhaps, 0},
 		{"franz-go", "`MessageTooLarge`", kerr.MessageTooLarge, unknown, perhaps, 0},
+		{"kafka-go", "`WriteErrors` with `LeaderNotAvailable`", kafka.WriteErrors{nil, kafka.LeaderNotAvailable}, transient, perhaps, 0},
+		{"kafka-go", "`WriteErrors` with `MessageSizeTooLarge` too", kafka.WriteErrors{kafka.MessageSizeTooLarge, kafka.LeaderNotAvailable}, unknown, perhaps, 0},
+		{"Sarama", "`ErrOutOfBrokers`", sarama.ErrOutOfBrokers, transient, perhaps, 0},
+		{"Sarama", "`ErrThrottlingQuotaExceeded`", sarama.ErrThrottlingQuotaExceeded, throttled, perhaps, 0},
+		{"connect-go", "`Unavailable`", connect.NewError(connect.CodeUnavailable, nil), transient, perhaps, 0},
+		{"connect-go", "`InvalidArgument`", connect.NewError(connect.CodeInvalidArgument, nil), permanent, perhaps, 0},
 	}
 }
 
@@ -192,6 +219,44 @@ func TestRealErrors(t *testing.T) {
 		lastClient[i] = e.client
 	}
 	checkTable(t, "errors", rows)
+}
+
+func TestRealBatches(t *testing.T) {
+	for name, batch := range map[string]func(...error) error{
+		"go-multierror": func(parts ...error) error { return multierror.Append(nil, parts...) },
+		"Kubernetes":    func(parts ...error) error { return utilerrors.NewAggregate(parts) },
+		"retry-go":      func(parts ...error) error { return avast.Error(parts) },
+		"kafka-go":      func(parts ...error) error { return kafka.WriteErrors(parts) },
+	} {
+		lost, unsent := io.ErrUnexpectedEOF, retry.NotSent(io.EOF)
+		assert.Equal(t, retry.Verdict{Class: retry.ClassTransient}, retry.Classify(batch(lost, unsent)), name)
+		assert.Equal(t, retry.Verdict{Class: retry.ClassTransient}, retry.Classify(batch(slices.Repeat([]error{unsent}, 10_000)...)), name)
+		assert.Equal(t, retry.Verdict{Class: retry.ClassPermanent}, retry.Classify(batch(retry.Rejected(io.EOF), lost)), name)
+		assert.Zero(t, retry.Classify(batch(io.EOF, lost)), name)
+	}
+}
+
+func TestRealMisses(t *testing.T) {
+	chain := known.Chain{Next: errors.Unwrap, Reply: func(error) (known.Reply, bool) { return known.Reply{}, false }}
+	misses := []error{
+		sql.ErrNoRows, pgx.ErrNoRows, gorm.ErrRecordNotFound, redis.Nil, memcache.ErrCacheMiss, mongo.ErrNoDocuments, fs.ErrNotExist,
+		status.Error(codes.NotFound, "no such user"), connect.NewError(connect.CodeNotFound, errors.New("no such user")),
+		apierrors.NewNotFound(schema.GroupResource{Resource: "pods"}, "web"),
+	}
+	for _, v := range vendors {
+		_, err := v.meet(t.Context(), refusal(404, "NoSuchKey"), setUp{}, nil)
+		misses = append(misses, err)
+		if v.name == "DynamoDB" {
+			_, err = v.meet(t.Context(), refusal(400, "ResourceNotFoundException"), setUp{}, nil)
+			misses = append(misses, err)
+		}
+	}
+	for _, err := range misses {
+		assert.True(t, chain.IsMiss(fmt.Errorf("reading: %w", err)), "%T: %v", err, err)
+	}
+	for _, e := range realErrors(t) {
+		assert.Equal(t, errors.Is(e.err, redis.Nil), chain.IsMiss(e.err), "%s: %s", e.client, e.failure)
+	}
 }
 
 func BenchmarkClassify(b *testing.B) {

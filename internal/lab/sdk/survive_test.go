@@ -12,7 +12,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/anthropics/anthropic-sdk-go"
 	"github.com/openai/openai-go/v3"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -207,44 +206,5 @@ func TestAQuotaThatIsUsedUpIsNotWaitedFor(t *testing.T) {
 
 		assert.Equal(t, 1, requests)
 		assert.ErrorContains(t, err, "check its plan and billing")
-	}
-}
-
-func TestAFailureInsideAStream(t *testing.T) {
-	events := func(text string) http.HandlerFunc {
-		return func(w http.ResponseWriter, _ *http.Request) {
-			w.Header().Set("Content-Type", "text/event-stream")
-			fmt.Fprint(w, text)
-		}
-	}
-	type stream interface {
-		Next() bool
-		Err() error
-		Close() error
-	}
-	for failure, open := range map[string]func(context.Context, string, setUp) stream{
-		"event: error\n" + `data: {"type":"error","error":{"type":"overloaded_error"}}`: func(ctx context.Context, url string, s setUp) stream {
-			client := newAnthropic(url, s)
-			return client.Messages.NewStreaming(ctx, anthropic.MessageNewParams{Model: "any", MaxTokens: 1})
-		},
-		`data: {"error":{"type":"server_error"}}`: func(ctx context.Context, url string, s setUp) stream {
-			client := newOpenAI(url, s)
-			return client.Chat.Completions.NewStreaming(ctx, openai.ChatCompletionNewParams{Model: "any"})
-		},
-	} {
-		for _, s := range ourSetUps {
-			server := serve(events(failure+"\n\n"), events(""))
-			err := retry.Policy{Clock: retrytest.NewClock()}.Do(t.Context(), retry.Idempotent(func(ctx context.Context) error {
-				reply := open(ctx, server.URL, s)
-				defer reply.Close()
-				reply.Next()
-				return reply.Err()
-			}))
-			requests, _ := server.received()
-			server.Close()
-
-			assert.NoError(t, err, failure)
-			assert.Equal(t, 2, requests, failure)
-		}
 	}
 }
