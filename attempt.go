@@ -9,6 +9,7 @@ import (
 
 	"github.com/retry/retry/internal/inuse"
 	"github.com/retry/retry/internal/nest"
+	"github.com/retry/retry/internal/recent"
 	"github.com/retry/retry/internal/timer"
 )
 
@@ -19,10 +20,14 @@ type attempt struct {
 	start time.Time // zero unless a setting needs the time
 	err   error
 
+	breaker *Breaker // which counts it as running; may be nil
+	ticket  recent.Ticket
+
 	// An alarm is a timeout that can be stopped, and so reaches the op as a cancellation.
 	untilCommit bool // its alarm is that of CommitTimeout
 	cutOff      bool // its alarm went off
 	timedOut    bool // it ran into a deadline
+	expired     bool // that, or any other timeout
 }
 
 // start counts a new attempt, and gives it a context with the policy's timeouts, which nested calls can find.
@@ -40,15 +45,16 @@ func (c *call) start(a *attempt, at *nest.Position) {
 	timeouts := c.timeouts(a.start)
 	timeouts.Cancellable, a.untilCommit = at.Cancellable, timeouts.Alarm == p.CommitTimeout
 	ctx, t := timer.Start(c.ctx, c.clock, a.start, timeouts)
-	a.ctx = c.node.Begin(ctx, t, at)
+	a.ctx, a.breaker, a.ticket = c.node.Begin(ctx, t, at), p.Breaker, p.Breaker.begin()
 }
 
 // run calls f under a's context, and then ends that context, unless f has kept it.
 func (a *attempt) run(f func(context.Context) error) {
+	defer a.breaker.end()
 	defer a.ctx.Timer.Release()
 	a.err = errorChain.Readable(f(a.ctx))
 	if a.err != nil {
-		a.timedOut = errors.Is(a.ctx.Err(), context.DeadlineExceeded)
+		a.timedOut, a.expired = errors.Is(a.ctx.Err(), context.DeadlineExceeded), timer.Expired(a.ctx)
 		a.cutOff = !a.ctx.Timer.Stop()
 	}
 }
@@ -145,7 +151,7 @@ func asTimeout(err error, untilCommit bool) error {
 	switch chain := readChain(err); {
 	case chain.marked.Class == ClassPermanent, chain.marked.Class == ClassDenied:
 		return err
-	case chain.call == nil: // a marker inside a nested call is about its last attempt only
+	case chain.call == nil, chain.markedOutsideCall: // a marker inside a nested call is about its last attempt only
 		return Mark(timeout, Verdict{Class: ClassTransient, Effect: chain.marked.Effect})
 	}
 	return Transient(timeout)

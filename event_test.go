@@ -70,10 +70,10 @@ func TestLog(t *testing.T) {
 	leaky := retry.Transient(&url.Error{Op: "Post", URL: "https://api.example/s3cret", Err: errBoom})
 
 	require.NoError(t, p.Do(t.Context(), retry.Idempotent(retrytest.NewScript().Run)))
-	require.Error(t, p.Do(t.Context(), retry.Idempotent(retrytest.NewScript(status(404)).Run)))
+	require.Error(t, p.Do(t.Context(), retry.Idempotent(retrytest.NewScript(status(400)).Run)))
 	require.Error(t, p.Do(t.Context(), reconciled(keyed("k", retrytest.NewScript(leaky, errLost).Run), new(int), retry.EffectUnknown, nil)))
 
-	assert.Equal(t, `level=WARN msg="retry: give up" attempt=1 elapsed=0s uncertain=false reason="not retryable" class=permanent status=404 error="404 Not Found"
+	assert.Equal(t, `level=WARN msg="retry: give up" attempt=1 elapsed=0s uncertain=false reason="not retryable" class=permanent status=400 error="400 Bad Request"
 level=INFO msg="retry: retry" key=k attempt=1 wait=50ms class=transient
 level=INFO msg="retry: reconcile" key=k attempt=2 effect=unknown
 level=ERROR msg="retry: give up" key=k attempt=2 elapsed=50ms uncertain=true reason="attempts exhausted" class=transient

@@ -93,12 +93,12 @@ func (j *judge) classify(err error, nested *nest.Evidence) (v Verdict, recognise
 	return v, recognised
 }
 
-// lookUpOrNested is lookUp for an attempt's error or, if that is unknown or has lost its status, for the last nested failure.
-func lookUpOrNested(err error, nested *nest.Evidence) knownFailure {
-	if f := lookUp(err, false); f.Class != ClassUnknown && (f.status != 0 || !f.partial) || nested.Last == nil {
-		return f
+// knownOrNested returns an attempt's error or, if that is unknown, the last nested failure.
+func knownOrNested(err error, nested *nest.Evidence) error {
+	if nested.Last == nil || lookUp(err, false).Class != ClassUnknown {
+		return err
 	}
-	return lookUp(nested.Last, false)
+	return nested.Last
 }
 
 // caution orders the classes so that a join takes the most cautious of its parts.

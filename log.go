@@ -2,17 +2,18 @@ package retry
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 
 	"github.com/retry/retry/internal/message"
 )
 
 // Log returns an observer, for [Policy.Observe], that writes to logger; nil is
-// slog.Default. A healthy call logs only at debug level, even if it polls or hedges.
-// Retries, failovers, answers from Reconcile and successes after a retry are info,
-// giving up is a warning, and an uncertain outcome is an error.
+// slog.Default. A healthy call logs only at debug level, even if it polls or hedges,
+// or its answer is "not found". Retries, failovers, answers from Reconcile and successes
+// after a retry are info, giving up is a warning, and an uncertain outcome is an error.
 //
-// A line has the call's name and key, and the failure's class, status and kind. What
+// A line has the call's name, host, method and key, and the failure's class, status and kind. What
 // a receiver or an SDK wrote may hold anything, such as a customer's address, so an
 // error's own text is written only if logger is enabled for debug, and then masked.
 func Log(logger *slog.Logger) func(context.Context, Event) {
@@ -31,7 +32,7 @@ func (e *Event) level() slog.Level {
 	switch {
 	case e.Uncertain:
 		return slog.LevelError
-	case e.Routine:
+	case e.Routine, e.Kind == EventGiveUp && errors.Is(e.Reason, ErrNotRetryable) && errorChain.IsMiss(e.Err):
 		return slog.LevelDebug
 	case e.Kind == EventGiveUp:
 		return slog.LevelWarn
@@ -45,6 +46,12 @@ func (e *Event) attrs(withText bool) []slog.Attr {
 	var attrs []slog.Attr
 	if e.Name != "" {
 		attrs = append(attrs, slog.String("name", e.Name))
+	}
+	if e.Host != "" {
+		attrs = append(attrs, slog.String("host", e.Host))
+	}
+	if e.Method != "" {
+		attrs = append(attrs, slog.String("method", e.Method))
 	}
 	if e.Key != "" {
 		attrs = append(attrs, slog.String("key", string(e.Key)))

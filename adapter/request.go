@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/retry/retry"
+	"github.com/retry/retry/internal/nest"
 	"github.com/retry/retry/internal/outgoing"
 )
 
@@ -21,13 +22,16 @@ const (
 )
 
 // A Request describes what an adapter is about to send. Most need only Kind,
-// Method and Target. Nothing in it but the key ever shows in an error or an event.
+// Method and Target. Nothing in it but Key and Dependency ever shows in an error or an event.
 type Request struct {
 	Kind Kind
 
 	// Method and Target say what is done, and to what, as "POST" and a URL do.
 	// Two requests with the same pair count as one request sent again.
 	Method, Target string
+
+	// Dependency names the receiver in events.
+	Dependency Dependency
 
 	// Key and KeyRetention are as in retry.Op, for a Keyed request.
 	Key          retry.Key
@@ -59,10 +63,14 @@ type Request struct {
 	BeforeUnsafe func(commit bool) error
 }
 
+// A Dependency has the Host and the Method of a retry.Event. They are logged, so leave out paths, queries and credentials.
+type Dependency struct{ Host, Method string }
+
 func (r *Request) internal() outgoing.Request {
 	return outgoing.Request{
 		Kind: outgoing.Kind(r.Kind), Method: r.Method, Target: r.Target, Key: r.Key, KeyRetention: r.KeyRetention, NewKey: r.NewKey,
 		Digest: r.Digest, Guarded: r.Guarded, Earlier: r.Earlier, Previous: r.Previous, BeforeUnsafe: r.BeforeUnsafe,
+		Dependency: nest.Dependency(r.Dependency),
 	}
 }
 

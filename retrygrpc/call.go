@@ -66,6 +66,7 @@ func (i Interceptor) newCall(conn *grpc.ClientConn, method string, opts []grpc.C
 
 	// A client library may have a loop above the interceptors, as Google's have.
 	c.request = adapter.Request{Method: method, Guarded: true, KeyRetention: i.KeyRetention}
+	c.request.Dependency.Method = strings.TrimPrefix(method, "/")
 	if conn != nil {
 		c.request.Target = conn.Target()
 	}

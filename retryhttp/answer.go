@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/retry/retry"
+	"github.com/retry/retry/internal/known"
 	"github.com/retry/retry/internal/outgoing"
 )
 
@@ -68,7 +69,7 @@ func targetChanged(method string, status int, keyed bool) bool {
 // statusErrorFor is statusError for the answer to a request with this method. Whatever a
 // server does while it answers a read is no effect of the caller's, unless it is final.
 func statusErrorFor(method string, resp *http.Response, now time.Time) *retry.StatusError {
-	if signals := signalsOf(resp); isRead(method) && signals.Uncertain && !signals.Final {
+	if signals := signalsOf(resp); known.IsSafeMethod(method) && signals.Uncertain && !signals.Final {
 		resp = &http.Response{StatusCode: resp.StatusCode, Header: resp.Header.Clone(), Request: resp.Request}
 		resp.Header.Del("Outcome-Uncertain")
 	}

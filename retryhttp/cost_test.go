@@ -25,7 +25,7 @@ func TestAllocationsOfAGet(t *testing.T) {
 		})
 	}
 	assert.LessOrEqual(t, allocations(func(context.Context) {}), 3.0, "the response, the exchange and the call")
-	assert.LessOrEqual(t, allocations(func(ctx context.Context) { ctx.Done() }), 3.0+11, "and what net/http asks of the context")
+	assert.LessOrEqual(t, allocations(func(ctx context.Context) { ctx.Done() }), 3.0+12, "and what net/http asks of the context")
 }
 
 func TestABaseThatAsksLateFindsItsContextEnded(t *testing.T) {

@@ -18,7 +18,7 @@ func (x *exchange) watchBody(failure *retry.Error) {
 	case failure != nil:
 		s.body.cutOff = func(cut error) error { return x.readError(cut, failure) }
 	case !x.settings.NoResume && x.resumeBody():
-	case x.scope.Nested() || x.request.Streaming || x.mayEndUncertain():
+	case x.scope.Nested() || x.request.Streaming || x.mayEndUncertain() || x.policy.Observe != nil:
 		s.body.cutOff = func(cut error) error { return x.readError(cut, x.broke(&x.request, cut)) }
 	}
 }
@@ -28,7 +28,7 @@ func (x *exchange) mayEndUncertain() bool {
 	return x.request.Kind == outgoing.Keyless || x.request.Kind == outgoing.Keyed || x.req.Response != nil && ofWrite(x.req)
 }
 
-// broke tells the enclosing op, if any, that err has ended the body that a call of x got,
+// broke tells the observer and the enclosing op that err has ended the body that a call of x got,
 // and that it will not be resumed. It returns the call's failure.
 func (x *exchange) broke(call *outgoing.Request, err error) *retry.Error {
 	x.latest.leaveIfSilent(x.req.Context(), err)
@@ -36,6 +36,7 @@ func (x *exchange) broke(call *outgoing.Request, err error) *retry.Error {
 		Reason: retry.ErrNotRetryable, Why: "the response was cut off",
 		Attempts: x.sent() - call.Earlier, Last: retry.Failure{Err: retry.Transient(err)},
 	})
+	outgoing.ObserveBreak(x.req.Context(), *x.policy, *call, failure)
 	return x.failRedirects(x.req.Response, failure, x.cost(call))
 }
 

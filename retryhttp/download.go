@@ -33,14 +33,23 @@ type download struct {
 	closed bool
 }
 
+// resumedHeader is on a response that a proxy will resume. Later proxies then leave a cut to the final
+// client, since each would otherwise add its own attempts to those of a download that cannot finish.
+const resumedHeader = "Resumed-By-Proxy"
+
 // resumeBody makes the body of a good response a download, and reports whether it could.
 func (x *exchange) resumeBody() bool {
 	resp := x.latest.resp
 	rest, ok := remainderOf(x.req, resp)
-	if ok {
-		resp.Body = &download{exchange: x, call: &x.request, rest: rest, piece: resp.Body, toEnd: true, body: resp.Body}
+	forwards := x.req.RequestURI != "" // only a server's requests have that, and a ReverseProxy keeps it
+	if !ok || forwards && resp.Header.Get(resumedHeader) != "" {
+		return false
 	}
-	return ok
+	if forwards {
+		resp.Header.Set(resumedHeader, "true")
+	}
+	resp.Body = &download{exchange: x, call: &x.request, rest: rest, piece: resp.Body, toEnd: true, body: resp.Body}
+	return true
 }
 
 func (d *download) Read(p []byte) (n int, err error) {

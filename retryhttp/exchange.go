@@ -80,7 +80,7 @@ func (x *exchange) do() *retry.Error {
 	if x.hedger != nil {
 		err = x.hedge(ctx, policy)
 	} else {
-		err = outgoing.Do(ctx, policy, x.request, func(ctx context.Context) error { return x.attempt(ctx, &x.request, x.req) })
+		err = x.call(ctx, policy)
 	}
 	if err == nil {
 		return nil
@@ -89,10 +89,37 @@ func (x *exchange) do() *retry.Error {
 	return x.failRedirects(x.req.Response, failure, x.cost(&x.request))
 }
 
+// call is outgoing.Do for x. A Guard has no retries to stand in for the re-sends of a write that
+// net/http would have made. So it makes those as an SDK's loop would, and under the same rules.
+func (x *exchange) call(ctx context.Context, p retry.Policy) error {
+	attempt := func(ctx context.Context) error { return x.attempt(ctx, &x.request, x.req) }
+	err := outgoing.Do(ctx, p, x.request, attempt)
+	for resends := 0; err != nil && resends < maxResends && x.owesResend(); resends++ {
+		x.request.Resent, x.request.InDoubt = true, x.mayHaveRun
+		before := x.latest
+		again := outgoing.Do(ctx, p, x.request, attempt)
+		if x.latest == before { // it was refused
+			break
+		}
+		err = again
+	}
+	return err
+}
+
+// owesResend reports whether x is a Guard's, and has lost a write that net/http would have sent again, and safely.
+func (x *exchange) owesResend() bool {
+	r, fate := &x.request, x.latest.fate
+	safe := fate == ignored || fate == dropped && r.Kind != outgoing.Keyless
+	return r.Guarded && r.Kind != outgoing.Read && safe && !x.body.spent(x.req)
+}
+
 // attempt makes a send that overlaps no other.
-func (x *exchange) attempt(ctx context.Context, call *outgoing.Request, req *http.Request) error {
+func (x *exchange) attempt(ctx context.Context, call *outgoing.Request, req *http.Request) (err error) {
+	lostAt := x.latest.lostAt
 	x.latest = x.newSend(ctx, call, req)
-	return x.latest.do()
+	x.latest.lostAt = lostAt
+	x.latest, err = x.latest.do()
+	return err
 }
 
 // cost returns how many sends count against a call of x, in all hops, once the latest has failed.

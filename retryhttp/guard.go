@@ -69,7 +69,7 @@ func (g *Guard) RoundTrip(req *http.Request) (*http.Response, error) {
 	if resp := x.response(failure); resp != nil {
 		return resp, nil
 	}
-	if failure.Attempts == 0 || req.Context().Err() != nil {
+	if failure.Attempts == 0 || req.Context().Err() != nil || x.request.InDoubt { // the last error alone could pass for "not sent"
 		return nil, stoppingSDK(failure)
 	}
 	return nil, failure.Err // as the SDK would get it from Base

@@ -64,6 +64,9 @@ type responseWriter struct {
 func (w *responseWriter) WriteHeader(code int) {
 	w.incoming.SetHeaders(w.Header(), code)
 	w.ResponseWriter.WriteHeader(code)
+	if w.Header().Get(resumedHeader) != "" && w.request.Header.Get("If-Range") != "" {
+		w.Flush() // so that the next proxy sees a cut body, and not a lost request that it would retry
+	}
 }
 
 func (w *responseWriter) Unwrap() http.ResponseWriter { return w.ResponseWriter }

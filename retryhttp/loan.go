@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"io"
+	"io/fs"
 	"net/http"
 	"sync/atomic"
 )
@@ -36,10 +37,43 @@ func (l *loan) back() io.ReadCloser {
 	} else if l.taken.Len() == 0 {
 		return l.body
 	}
-	return struct {
-		io.Reader
-		io.Closer
-	}{io.MultiReader(&l.taken, rest), l.body}
+	whole := &returned{io.MultiReader(&l.taken, rest), l}
+	if _, seeks := l.body.(io.Seeker); seeks && (l.err == nil || errors.Is(l.err, io.EOF)) {
+		return seekingReturned{whole}
+	}
+	return whole
+}
+
+// returned is a body whose beginning comes from a loan.
+type returned struct {
+	io.Reader
+	loan *loan
+}
+
+func (r *returned) Close() error { return r.loan.body.Close() }
+
+// seekingReturned can still be repeated as a file is.
+type seekingReturned struct{ *returned }
+
+func (r seekingReturned) Seek(offset int64, whence int) (int64, error) {
+	body, unread := r.loan.body, int64(r.loan.taken.Len())
+	if whence == io.SeekCurrent && offset == 0 {
+		at, err := body.(io.Seeker).Seek(0, whence)
+		return at - unread, err
+	}
+	if whence == io.SeekCurrent {
+		offset -= unread
+	}
+	r.Reader = body
+	r.loan.taken.Reset()
+	return body.(io.Seeker).Seek(offset, whence)
+}
+
+func (r seekingReturned) Stat() (fs.FileInfo, error) {
+	if file, ok := r.loan.body.(fs.File); ok {
+		return file.Stat()
+	}
+	return nil, errors.ErrUnsupported
 }
 
 type failingReader struct{ err error }

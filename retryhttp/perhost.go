@@ -9,7 +9,7 @@ import (
 
 // PerHost returns a function for [Transport.Throttle] that keeps one
 // retry.NewThrottle(burst, ratio) for each host, so that an outage of one does
-// not stop retries to the others. Past 4,096 hosts, a new one displaces another.
+// not stop retries to the others. Past 4,096 hosts, a new one displaces one that is little used.
 func PerHost(burst int, ratio float64) func(host string) *retry.Throttle {
 	return perHost(func() *retry.Throttle { return retry.NewThrottle(burst, ratio) })
 }

@@ -27,6 +27,12 @@ func statusError(resp *http.Response, now time.Time) *retry.StatusError {
 	return e
 }
 
+// hintOf returns the wait that resp asks for, or zero.
+func hintOf(resp *http.Response, now time.Time) time.Duration {
+	wait, _ := retry.RetryAfter{}.Parse(resp.Header, now)
+	return wait
+}
+
 // answersLaterSend reports whether Base made several requests for a write that is not safe to
 // repeat, so that s.resp speaks only for the last. A Transport inside Base accounts for its own.
 func (s *send) answersLaterSend() bool {

@@ -9,6 +9,7 @@ import (
 	"io"
 	"net/http"
 	"os"
+	"sync/atomic"
 )
 
 const defaultMaxBuffer = 1 << 20
@@ -21,6 +22,8 @@ type requestBody struct {
 	peeked   bool       // get has been read, and may share its reader with unsent
 	buffered bool       // get reads a copy of ours
 	sent     *sentBytes // nil until a reader needs it
+
+	readings []*atomic.Int64 // how much the failed sends have read; see send.remains
 }
 
 func hasBody(req *http.Request) bool { return req.Body != nil && req.Body != http.NoBody }
@@ -37,6 +40,11 @@ func (b *requestBody) init(req *http.Request, from *trail) {
 
 // oneShot reports whether the body can be sent only once.
 func (b *requestBody) oneShot() bool { return b.unsent != nil && b.get == nil }
+
+// spent reports whether b, the body of req, can be sent only once, and has been.
+func (b *requestBody) spent(req *http.Request) bool {
+	return b.get == nil && b.unsent == nil && hasBody(req)
+}
 
 // next sets the body of out, the request of one attempt.
 func (b *requestBody) next(out *http.Request) (err error) {

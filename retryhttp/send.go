@@ -6,8 +6,10 @@ import (
 	"io"
 	"net/http"
 	"sync/atomic"
+	"time"
 
 	"github.com/retry/retry"
+	"github.com/retry/retry/internal/known"
 	"github.com/retry/retry/internal/outgoing"
 )
 
@@ -23,26 +25,46 @@ type send struct {
 	wired   atomic.Pointer[wire]
 	ended   atomic.Bool
 
+	given  io.ReadCloser // the reader of the request's body; may be nil
+	source *source       // around given; may be nil
+	lostAt time.Time     // when an earlier attempt lost an idle connection; zero if none has
+	unsent int           // the sends before it, in the same attempt, that never left
+	fate   fate          // if there was no response
+
 	resp    *http.Response // nil if there was none, or once it has been passed on
 	body    responseBody   // of resp
 	verdict retry.Verdict  // ClassifyResponse's
 	awsCode error          // in resp, if it says more than the status
 }
 
-// do sends the request, and returns nil if the response is a success.
-func (s *send) do() error {
-	x, ctx := s.exchange, s.attempt
+// errUnsent ends a send that never left, when another can take its place at no cost.
+var errUnsent = errors.New("not sent")
+
+// do sends the request, and returns nil if the response is a success. With that it
+// returns s or, if s never left, the send that took its place.
+func (s *send) do() (*send, error) {
 	err := s.getResponse()
+	for err == errUnsent { //nolint:errorlint // it is never wrapped
+		s = &send{exchange: s.exchange, call: s.call, req: s.req, attempt: s.attempt, lostAt: s.lostAt, unsent: s.unsent}
+		err = s.getResponse()
+	}
+	return s, s.judge(err)
+}
+
+// judge returns the failure of s, whose getResponse returned err, or nil.
+func (s *send) judge(err error) error {
+	x, ctx := s.exchange, s.attempt
 	resends := s.resends()
 	x.sends.Add(int64(resends))
 	if err == nil && s.resp.StatusCode < http.StatusBadRequest && s.verdict.Class == retry.ClassUnknown && !s.mustNotFollow() {
 		if s.onlyPassedOn() {
 			outgoing.PassedOn(ctx)
 		}
+		outgoing.Pace(ctx, func(now time.Time) time.Duration { return hintOf(s.resp, now) })
 		return nil
 	}
 
-	f := &outgoing.SendError{Err: err, Partial: s.wire().partial(), Resends: resends}
+	f := &outgoing.SendError{Err: err, Remains: s.remains(), Last: x.body.spent(x.req), Resends: resends}
 	if s.resp != nil {
 		s.explainAnswer(f, outgoing.ScopeOf(ctx).Now())
 	}
@@ -64,11 +86,12 @@ func (s *send) getResponse() error {
 		if unjudged != nil {
 			_ = unjudged.Close()
 		}
+		s.settleBody(s.resp == nil)
 		s.endWithResponse()
 	}()
 
 	if err := s.prepare(); err != nil {
-		return retry.Mark(err, retry.Verdict{Effect: retry.EffectNone})
+		return retry.Mark(known.OwnFailure{Err: err}, retry.Verdict{Effect: retry.EffectNone})
 	}
 	unjudged = s.out.Body
 	resp, err := s.roundTripOrStall()
@@ -79,6 +102,8 @@ func (s *send) getResponse() error {
 			s.verdict = askAboutResponse(resp, classify)
 		}
 		unjudged = nil
+	} else if s.settleBody(true); s.mayGoAgain(err) {
+		return errUnsent
 	}
 
 	if s.exchange.request.Streaming {
@@ -89,14 +114,38 @@ func (s *send) getResponse() error {
 		}
 	}
 	if err != nil {
-		s.leaveIfSilent(ctx, err)
-		if ownTimeout := s.req.Context().Err() == nil && errors.Is(context.Cause(ctx), context.DeadlineExceeded); ownTimeout && hasBody(&s.out) && s.wire().partial() {
-			err = slowUploadError{}
-		}
-		return s.wire().explain(err)
+		return s.explain(err)
 	}
 	s.resp = resp
 	return nil
+}
+
+// mayGoAgain reports whether s, which Base has failed with err, never left, and can be made again at once.
+func (s *send) mayGoAgain(err error) bool {
+	w := s.wire()
+	if fate, _ := w.explain(err); fate != unsent || s.attempt.Err() != nil || s.exchange.body.spent(s.req) {
+		return false
+	}
+	if !w.skippedSuspect() { // those run out by themselves
+		s.unsent++
+	}
+	return s.unsent <= maxUnsent
+}
+
+// explain returns the error of a send that Base has failed with err.
+func (s *send) explain(err error) error {
+	s.leaveIfSilent(s.attempt, err)
+	c, ownTimeout := s.wire().carrier(), s.req.Context().Err() == nil && errors.Is(context.Cause(s.attempt), context.DeadlineExceeded)
+	switch {
+	case ownTimeout && hasBody(&s.out) && c.conn != nil && !c.wrote:
+		err = slowUploadError{}
+	case s.source.caused(err):
+		err = known.OwnFailure{Err: err}
+	case c.lostStale(err) && s.lostAt.IsZero():
+		s.lostAt = time.Now()
+	}
+	s.fate, err = s.wire().explain(err)
+	return err
 }
 
 // prepare fills in s.out.
@@ -117,12 +166,12 @@ func (s *send) prepare() error {
 	if err := x.body.next(out); err != nil {
 		return err
 	}
-	if edit != nil {
+	if s.lendBody(); edit != nil {
 		if err := prepareOrClose(edit, out, elsewhere); err != nil {
 			return err
 		}
 	}
-	// Without GetBody, net/http cannot re-send a write's body. That keeps the real error,
+	// Without GetBody, net/http cannot re-send a write's body, and returns its reason for wanting to,
 	// which a veto loses. A wrapper in Base may set another, so the wire still watches.
 	if x.request.Kind != outgoing.Read && hasBody(out) {
 		out.GetBody = nil
@@ -148,8 +197,7 @@ func prepareOrClose(prepare func(*http.Request) error, out *http.Request, elsewh
 }
 
 // roundTrip calls Base, and makes up for a sloppy one.
-func (s *send) roundTrip() (*http.Response, error) {
-	out := &s.out
+func (s *send) roundTrip(out *http.Request) (*http.Response, error) {
 	resp, err := s.exchange.base.RoundTrip(out)
 	switch {
 	case err != nil:

@@ -2,18 +2,18 @@ package retryhttp
 
 import (
 	"context"
-	"crypto/tls"
-	"errors"
-	"fmt"
 	"net"
 	"net/http"
 	"net/http/httptrace"
-	"reflect"
+	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/retry/retry"
 	"github.com/retry/retry/internal/known"
+	"github.com/retry/retry/internal/outgoing"
+	"github.com/retry/retry/internal/timer"
 )
 
 // When a request times out, net/http closes its HTTP/1 connection, but keeps an
@@ -30,39 +30,43 @@ const maxRetireTime = 250 * time.Millisecond
 
 // leaveIfSilent retires the send's connection, if err, its failure under ctx, is a timeout.
 func (s *send) leaveIfSilent(ctx context.Context, err error) {
-	if s.req.Context().Err() != nil && !s.exchange.scope.Nested() {
+	if caller := s.req.Context(); (caller.Err() != nil || timer.Expired(caller)) && !s.exchange.scope.Nested() {
 		return // the caller's own deadline, as of a long poll: no repeat follows, and it must not be kept waiting
 	}
-	timedOut := known.IsTimeout(err) || errors.Is(context.Cause(ctx), context.DeadlineExceeded)
-	if conn := s.wire().connection(); timedOut && conn != nil && (speaksHTTP2(s.exchange.base, conn) || isOpen(conn)) {
-		retire(s.exchange.base, s.req, conn)
+	if c := s.wire().carrier(); c.mayBeShared() && (known.IsTimeout(err) || timer.Expired(ctx)) {
+		retire(s.exchange.base, s.req, c.conn)
 	}
 }
 
-// speaksHTTP2 is false for unencrypted HTTP/2 behind a wrapper, which nothing shows.
-func speaksHTTP2(base http.RoundTripper, conn net.Conn) bool {
-	if secure, ok := conn.(interface{ ConnectionState() tls.ConnectionState }); ok {
-		return secure.ConnectionState().NegotiatedProtocol == "h2"
-	}
-	t, ok := base.(*http.Transport)
-	return ok && t.Protocols != nil && t.Protocols.UnencryptedHTTP2() && !t.Protocols.HTTP1()
+// mayBeShared reports whether later requests could go down the connection while this one has it, or after it has failed.
+func (c carrier) mayBeShared() bool { return c.conn != nil && !c.http1 && !isQUIC(c.conn) }
+
+// rivals are the sends of a hedged exchange.
+type rivals struct {
+	mu    sync.Mutex
+	sends []*send
 }
 
-// isOpen changes nothing, since net/http's client sets no read deadlines.
-func isOpen(conn net.Conn) bool { return !isQUIC(conn) && conn.SetReadDeadline(time.Time{}) == nil }
+// join adds s. A hedge shares a connection, which is quicker than a dial. But s is kept off
+// one on which two sends have had no reply, or one, if s may be the last.
+func (r *rivals) join(s *send) {
+	r.mu.Lock()
+	r.sends = slices.DeleteFunc(r.sends, func(earlier *send) bool { return earlier.ended.Load() })
+	earlier := slices.Clone(r.sends)
+	r.sends = append(r.sends, s)
+	r.mu.Unlock()
 
-// isQUIC reports whether conn only stands for an HTTP/3 connection, and must not be touched.
-func isQUIC(conn net.Conn) bool {
-	_, udp := conn.LocalAddr().(*net.UDPAddr)
-	return udp
-}
-
-// sameConn does without ==, which panics for some types that a dialer may return.
-func sameConn(a, b net.Conn) bool {
-	if reflect.ValueOf(a).Comparable() {
-		return a == b
+	var waiting []net.Conn
+	for _, e := range earlier {
+		if c := e.wire().carrier(); c.awaiting && c.left && c.mayBeShared() {
+			twice := slices.ContainsFunc(waiting, func(other net.Conn) bool { return sameConn(c.conn, other) })
+			if twice || outgoing.ScopeOf(s.attempt).IsLast() {
+				retire(s.exchange.base, s.req, c.conn)
+				return
+			}
+			waiting = append(waiting, c.conn)
+		}
 	}
-	return fmt.Sprint(a.LocalAddr()) == fmt.Sprint(b.LocalAddr())
 }
 
 // retire keeps base from giving any more requests to conn, which carried req.

@@ -43,7 +43,7 @@ func (s *send) roundTripOrStall() (*http.Response, error) {
 		timeout = min(cmp.Or(p.AttemptTimeout, p.Timeout), cmp.Or(p.Timeout, p.AttemptTimeout))
 	}
 	if timeout <= 0 {
-		return s.roundTrip()
+		return s.roundTrip(out)
 	}
 	w := &stallWatch{timeout: timeout, send: s, scope: outgoing.ScopeOf(s.attempt)}
 	if hasBody(out) && (explicit || inMemory(out.Body) == nil) { // net/http sends those in fewer packets
@@ -52,12 +52,17 @@ func (s *send) roundTripOrStall() (*http.Response, error) {
 
 	w.set(&w.callerWaits, explicit)
 	defer w.set(&w.callerWaits, false)
-	resp, err := s.roundTrip()
+	asking := askForGzip(s.exchange.base, out)
+	resp, err := s.roundTrip(cmp.Or(asking, out))
 	if err != nil {
 		return nil, w.explain(err)
 	}
 	if resp.Body != http.NoBody && !isUpgrade(out, resp) && (explicit || !isEventStream(resp)) {
 		resp.Body = &watchedDownload{ReadCloser: resp.Body, watch: w, chunked: len(resp.TransferEncoding) > 0 && !resp.Uncompressed}
+	}
+	if asking != nil {
+		resp.Request = out
+		unpack(resp)
 	}
 	return resp, nil
 }

@@ -59,7 +59,7 @@ func TestVetoIsNotARace(t *testing.T) {
 	for range 200 {
 		o.warm(t, 2)
 		o.play(drop)
-		require.Error(t, call(o.guarded(retryhttp.Guard{}), request(t.Context(), "POST", o.URL, "", keyHeader, "k")))
+		require.Error(t, call(o.guarded(retryhttp.Guard{}), request(t.Context(), "POST", o.URL, "", "X-Idempotency-Key", "k")))
 		require.Len(t, o.received(), 1)
 	}
 	o.Close() // waits for any request that is still on its way
@@ -170,7 +170,8 @@ func TestHTTP2ResetsCauseNoHiddenSends(t *testing.T) {
 		{frameReset, protocolError, "GET", "", "", 2, 2, false},
 		{frameReset, refusedStream, "POST", "", "payload", 0, 3, false},
 		{frameReset, refusedStream, "POST", "", "payload", 2, 2, false},
-		{frameReset, refusedStream, "POST", "", "", 0, 1, true},   // net/http does not say which reset it was
+		{frameReset, refusedStream, "POST", "", "", 0, 3, false},
+		{frameGoAway, 0, "POST", "", "", 0, 1, true}, // net/http does not say whether it was that or a PROTOCOL_ERROR
 		{frameHeaders, protocolError, "POST", "", "", 0, 1, true}, // a 1xx, and then the reset
 		{frameGoAway, 0, "POST", "", "payload", 0, 3, false},
 	}

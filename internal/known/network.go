@@ -95,6 +95,7 @@ var lostConnections = []string{
 	"http2: Transport: cannot retry err",
 	"http2: client conn", // closed, lost, not usable or not established
 	"http: server closed idle connection",
+	cannotRewind,
 	"http: unexpected EOF reading trailer",
 }
 

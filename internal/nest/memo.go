@@ -14,6 +14,9 @@ type AttemptMemo interface {
 type CallMemo interface {
 	// Settle records that the call's uncertain writes did not happen.
 	Settle()
+
+	// Advance records that the call goes on from here, and will not run again what has succeeded.
+	Advance()
 }
 
 // Memo returns the memo of the nearest attempt or, outside any call, of the
@@ -34,6 +37,19 @@ func (l Limits) Memo(create func() AttemptMemo) AttemptMemo {
 		s.memo = create()
 	}
 	return s.memo
+}
+
+// Advance tells c's memo, if it has one.
+func (c *Call) Advance() {
+	s := c.state.Load()
+	if s == nil {
+		return
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.memo != nil {
+		s.memo.Advance()
+	}
 }
 
 // CallMemo returns the memo of a's call.

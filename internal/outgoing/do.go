@@ -6,6 +6,7 @@ package outgoing
 import (
 	"context"
 	"errors"
+	"time"
 
 	"github.com/retry/retry"
 	"github.com/retry/retry/internal/message"
@@ -39,7 +40,7 @@ type call struct {
 }
 
 func newCall(ctx context.Context, p *retry.Policy, r *Request) call {
-	return call{Request: *r, limits: nest.From(ctx), noRetries: p.NoRetries, classifier: p.Classifier}
+	return call{Request: *r, limits: nest.From(ctx), noRetries: p.NoRetries, classifier: p.Classifier, mayHaveRun: r.InDoubt}
 }
 
 // admit returns why the request must not be sent, or nil.
@@ -60,6 +61,7 @@ func (c *call) declare() nest.Request {
 	r := nest.Request{
 		Writer: c.writer(), KeyRetention: c.KeyRetention, NewKey: c.NewKey, Streaming: c.Streaming, Guarded: c.Guarded,
 		Spent: c.Spent, Earlier: c.Earlier, Previous: c.Previous, FirstFailure: c.FirstFailure, BeforeUnsafe: c.BeforeUnsafe,
+		InDoubt: c.InDoubt, Dependency: c.Dependency,
 	}
 	if c.Kind != Keyed {
 		r.KeyRetention, r.NewKey = 0, false
@@ -107,6 +109,9 @@ func (c *call) explain(attempt *nest.Attempt, f *SendError) error {
 	}
 	if e.ServerExhausted || e.Writes.Uncertain != 0 || e.Cost > 0 {
 		attempt.Tell(&e)
+	}
+	if f.Last {
+		attempt.MakeLast()
 	}
 	if f.Release != nil {
 		attempt.HoldReply(f.Release)
@@ -180,6 +185,14 @@ func PassedOn(ctx context.Context) {
 	}
 }
 
+// Pace is for a send that succeeds. If a poll is around it, it passes on the wait that the reply asks for.
+func Pace(ctx context.Context, hint func(now time.Time) time.Duration) {
+	s := ScopeOf(ctx)
+	if round := s.limits.Round(); round != nil {
+		round.AskWait(hint(s.Now()))
+	}
+}
+
 // Broke reports a failure that came after [Do] had succeeded, such as a reply that
 // was cut off. Ctx and r are as given to Do. The enclosing op learns that r may
 // have had an effect and what its attempts cost, and later requests are admitted
@@ -200,7 +213,7 @@ func Broke(ctx context.Context, p retry.Policy, r Request, end Ending) *retry.Er
 		write := a.WriteOf(r.writer()) | final
 		a.Tell(&nest.Evidence{
 			Writes: nest.Writes{Uncertain: write}, Cost: end.Attempts, Last: e, LastWrote: write != 0, ServerExhausted: c.last.Exhausted,
-			UsedUp: errors.Is(end.Reason, retry.ErrExhausted) && end.Attempts > 1,
+			UsedUp: errors.Is(end.Reason, retry.ErrExhausted) && end.Attempts > 1, Dependency: r.Dependency,
 		})
 	}
 	if r.Guarded {

@@ -7,6 +7,7 @@ import (
 	"github.com/retry/retry"
 	"github.com/retry/retry/internal/message"
 	"github.com/retry/retry/internal/nest"
+	"github.com/retry/retry/internal/timer"
 )
 
 // An Ending says how a call ended, when it was not [Do] that ended it. It is adapter.Ending.
@@ -54,10 +55,28 @@ func Refuse(ctx context.Context, p retry.Policy, r Request, end Ending) *retry.E
 		end.Effect = retry.EffectNone
 	}
 	e := newError(nest.ApartFrom(ctx), p, r, end)
-	if p.Observe != nil {
-		p.Observe(ctx, retry.Event{
-			Kind: retry.EventGiveUp, Name: e.Name, Key: e.Key, Err: e, Reason: e.Reason, Uncertain: errors.Is(e, retry.ErrUncertain),
-		})
-	}
+	observe(ctx, p, r, e)
 	return e
+}
+
+// ObserveBreak tells p's observer of e, the error of [Broke]. To cancel is a common way to leave a stream, and no failure.
+func ObserveBreak(ctx context.Context, p retry.Policy, r Request, e *retry.Error) {
+	if ctx.Err() == nil || timer.Expired(ctx) || errors.Is(e, retry.ErrUncertain) {
+		observe(ctx, p, r, e)
+	}
+}
+
+// observe tells p's observer, if there is one, that r has ended with e.
+func observe(ctx context.Context, p retry.Policy, r Request, e *retry.Error) {
+	if p.Observe == nil {
+		return
+	}
+	event := retry.Event{
+		Kind: retry.EventGiveUp, Name: e.Name, Key: e.Key, Host: r.Dependency.Host, Method: r.Dependency.Method,
+		Attempt: e.Attempts, Err: e, Reason: e.Reason, Uncertain: errors.Is(e, retry.ErrUncertain),
+	}
+	if len(e.History) > 0 {
+		event.Verdict = e.History[0].Verdict
+	}
+	p.Observe(ctx, event)
 }

@@ -17,7 +17,12 @@ type memory struct {
 	accepted map[id]struct{} // the Request.Call of each write that succeeded, and must not be repeated
 
 	bodies       table[body]
+	remains      map[id]remains
 	bodiesMissed map[string]int // for each method, the first attempt with a body that did not fit
+}
+
+func newMemory() nest.CallMemo {
+	return &memory{remains: map[id]remains{}, bodiesMissed: map[string]int{}}
 }
 
 // Settle implements nest.CallMemo.
@@ -40,7 +45,7 @@ func (c *call) ops() iter.Seq2[*nest.Attempt, *memory] {
 			if op.Kind() == nest.Workflow {
 				return
 			}
-			m := op.CallMemo(func() nest.CallMemo { return new(memory) }).(*memory)
+			m := op.CallMemo(newMemory).(*memory)
 			if !m.visit(op, yield) {
 				return
 			}

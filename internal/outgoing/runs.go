@@ -30,6 +30,10 @@ type run struct {
 // new call, which is never refused.
 const maxPause = time.Minute
 
+// maxFirstPause is the longest that SDKs wait before a first retry. A server's word that it has used up its
+// own retries is about one call, so it binds only a request that comes as soon as that.
+const maxFirstPause = 2 * time.Second
+
 // errReplyRejected is the failure of a success that the loop above sends again, as after a bad checksum.
 var errReplyRejected = retry.Transient(errors.New("the server accepted the request, but the SDK did not accept its response"))
 
@@ -127,7 +131,10 @@ func (c *call) admitToRun() *Ending {
 		r.last = retry.After(r.last, 0)
 	case r.last == nil || !mayBeRetried(r.last):
 		return nil
+	case r.told.Exhausted && !r.told.Final && c.now().Sub(r.at) > max(maxFirstPause, retry.Classify(r.last).After):
+		return nil
 	}
+	r.resent = r.resent || c.Resent
 	if c.before = r; c.limits.Attempt == nil {
 		return nil
 	}

@@ -31,6 +31,9 @@ func (s Scope) Extras() int { return s.limits.Attempt.NestedExtras() }
 // Budgeted reports whether a budget is in force.
 func (s Scope) Budgeted() bool { return s.limits.Budgeted() }
 
+// IsLast reports whether the attempt limits or a budget leave room for no attempt after the current one.
+func (s Scope) IsLast() bool { return s.limits.Attempt.IsLast() }
+
 // Charge counts against every budget a send that the protocol's own library adds
 // to an attempt. If it returns false, one is spent, and the send must not go out.
 func (s Scope) Charge() bool {

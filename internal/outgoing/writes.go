@@ -63,7 +63,7 @@ func (c *call) keyWasSent() bool {
 
 // rememberWrite records a write inside an op. E is its failure, or nil.
 func (c *call) rememberWrite(e *retry.Error) {
-	c.rememberBody(e != nil && c.last != nil && c.last.Partial)
+	c.rememberBody(e != nil)
 	if c.Kind == Keyed {
 		for _, m := range c.ops() {
 			m.keys.put(idOf(string(c.Key), ""), struct{}{})

@@ -1,0 +1,47 @@
+package known
+
+import (
+	"errors"
+	"io"
+	"net"
+	"net/url"
+	"slices"
+	"strings"
+)
+
+// lostWords are in the errors of net/http and grpc-go for a connection that is gone, as opposed to one stream.
+var lostWords = []string{
+	"GOAWAY", "http2: client conn", "http: server closed idle connection", cannotRewind,
+	"error reading from server", "transport is closing",
+}
+
+const cannotRewind = "net/http: cannot rewind body after connection loss"
+
+// IsLostConnection reports whether err is the end of a connection that had been made,
+// which all the requests on it share. A timeout is none.
+//
+//nolint:errorlint // one link at a time
+func (c Chain) IsLostConnection(err error) (lost bool) {
+	defer func() { _ = recover() }() // a method of err has panicked
+
+	for _, l := range c.appendLinks(nil, err) {
+		switch e := l.err.(type) {
+		case *net.OpError:
+			return (e.Op == "read" || e.Op == "write" || e.Op == "readfrom") && !e.Timeout()
+		case *url.Error:
+			lost = errors.Is(e.Err, io.EOF)
+		}
+		if lost || l.err == io.ErrUnexpectedEOF || l.err == io.ErrClosedPipe || l.err == net.ErrClosed ||
+			slices.ContainsFunc(lostWords, func(words string) bool { return strings.Contains(l.text, words) }) {
+			return true
+		}
+	}
+	return false
+}
+
+// An OwnFailure is one of the caller's making, such as a body that cannot be read.
+// Whatever it looks like, it says nothing about the server.
+type OwnFailure struct{ Err error }
+
+func (e OwnFailure) Error() string { return e.Err.Error() }
+func (e OwnFailure) Unwrap() error { return e.Err }
