@@ -75,11 +75,7 @@ func retryDelay(info []byte) (delay time.Duration) {
 // connectFailure gives each code the class that retrygrpc gives it. The client makes up
 // codes for failures of its own, so ask only if the links inside l say nothing.
 func connectFailure(l link) Failure {
-	code := connectCode(l.value)
-	if code == 0 {
-		return Failure{}
-	}
-	kind, r := Lasting, l.reply
+	code, kind, r := connectCode(l.value), Lasting, l.reply
 	switch r.Status = statusBehind(l); {
 	case strings.HasPrefix(first(r.Header, pushbackHeader), "-"): // the server wants no retry
 	case r.Status != 0 && code == grpcUnknown, r.Status == http.StatusTooManyRequests && code == grpcUnavailable:

@@ -27,10 +27,10 @@ var (
 	}
 
 	// vendorCodes know the errors that say more than the status they come with.
-	vendorCodes = [...]func(link, Reply) Failure{awsFailure, llmFailure, streamFailure, googleFailure, githubFailure}
+	vendorCodes = [...]func(link, Reply) Failure{awsFailure, llmFailure, googleFailure, githubFailure}
 
 	// families know the errors that come with no HTTP status.
-	families = [...]func(link) Failure{sqlFailure, networkFailure, redisFailure, mongoFailure, kafkaFailure, stripeFailure}
+	families = [...]func(link) Failure{sqlFailure, networkFailure, redisFailure, mongoFailure, kafkaFailure, stripeFailure, streamFailure}
 )
 
 // Kind says whether a failure can pass.
@@ -122,9 +122,12 @@ func (c Chain) LookUp(err error) (f Failure) {
 // judge ranks what the links say. A status that was only found in a field comes
 // last: it may be the one that a program means to answer with, around the real failure.
 func judge(links []link, reply Reply) Failure {
-	for _, l := range links {
+	for i := range links {
+		if holdsOnlyText(links[i].err) {
+			continue
+		}
 		for _, read := range vendorCodes {
-			if f := read(l, reply); f.Kind != Unknown {
+			if f := read(links[i], reply); f.Kind != Unknown {
 				return f
 			}
 		}
@@ -133,16 +136,19 @@ func judge(links []link, reply Reply) Failure {
 	if byStatus.Kind != Unknown && !reply.inField {
 		return byStatus
 	}
-	for _, l := range links {
+	for i := range links {
+		if holdsOnlyText(links[i].err) && links[i].text == "" {
+			continue
+		}
 		for _, read := range families {
-			if f := read(l); f.Kind != Unknown {
+			if f := read(links[i]); f.Kind != Unknown {
 				return f
 			}
 		}
 	}
-	for _, l := range links {
-		if f := connectFailure(l); f.Kind != Unknown && reply.Status == 0 {
-			return f
+	for i := range links {
+		if reply.Status == 0 && connectCode(links[i].value) != 0 {
+			return connectFailure(links[i])
 		}
 	}
 	return byStatus
@@ -154,13 +160,18 @@ var (
 	textAroundAnother = reflect.TypeOf(fmt.Errorf("text: %w", errors.ErrUnsupported))
 )
 
+func holdsOnlyText(err error) bool {
+	t := reflect.TypeOf(err)
+	return t == textOnly || t == textAroundAnother
+}
+
 // Wait returns the longest wait that a link of err's chain asks for. With a zero
 // now, a date counts only if its reply has a Date header.
 func (c Chain) Wait(err error, now time.Time) (longest time.Duration) {
 	defer func() { _ = recover() }() // the links before still count
 
 	for n := 0; err != nil && n < maxLinks; n, err = n+1, c.Next(err) {
-		if t := reflect.TypeOf(err); t != textOnly && t != textAroundAnother {
+		if !holdsOnlyText(err) {
 			longest = max(longest, c.replyIn(err, valueOf(reflect.ValueOf(err))).Wait(now))
 		}
 	}

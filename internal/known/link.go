@@ -10,7 +10,7 @@ import (
 
 // link is one error of a chain.
 type link struct {
-	value // of err
+	value // of err, unless that holds only text
 
 	err   error
 	reply Reply // that err holds, if any
@@ -25,9 +25,12 @@ func (c Chain) appendLinks(links []link, err error) []link {
 	var inRequest, refused bool
 	var netOp string
 	for err != nil && len(links) < maxLinks {
-		links = append(links, link{value: valueOf(reflect.ValueOf(err)), err: err, inRequest: inRequest, netOp: netOp})
+		links = append(links, link{err: err, inRequest: inRequest, netOp: netOp})
 		l := &links[len(links)-1]
-		l.reply = c.replyIn(err, l.value)
+		if !holdsOnlyText(err) {
+			l.value = valueOf(reflect.ValueOf(err))
+			l.reply = c.replyIn(err, l.value)
+		}
 		refused = refused || l.reply.Status >= http.StatusBadRequest && l.reply.Header != nil
 
 		switch e := err.(type) {
@@ -36,7 +39,7 @@ func (c Chain) appendLinks(links []link, err error) []link {
 		case *net.OpError:
 			netOp = e.Op
 		}
-		if batchIn(err) != nil {
+		if !holdsOnlyText(err) && batchIn(err) != nil {
 			break
 		}
 		_, joined := err.(interface{ Unwrap() []error })

@@ -9,6 +9,9 @@ import (
 // Parts returns the errors that err itself holds, if it is a join or a batch, and
 // otherwise nil. A nil among them stands for a part of the work that may have succeeded.
 func Parts(err error) []error {
+	if holdsOnlyText(err) {
+		return nil
+	}
 	if join, ok := err.(interface{ Unwrap() []error }); ok {
 		return join.Unwrap()
 	}
@@ -24,18 +27,35 @@ func Parts(err error) []error {
 
 // batchIn returns a copy of the errors in a batch: an error that holds others in a way that errors.Is does not
 // know. It has an Errors or WrappedErrors method, is a slice or map of errors, or has one in a field named Errors or Errs.
+// A field counts only in an error that has no Unwrap method, which would say what matters.
 //
 //nolint:errorlint // one link at a time
-func batchIn(err error) (parts []error) {
-	if t := reflect.TypeOf(err); t == textOnly || t == textAroundAnother {
+func batchIn(err error) []error {
+	switch err.(type) {
+	case interface{ Unwrap() []error }:
+		return nil
+	case interface{ Errors() []error }, interface{ WrappedErrors() []error }:
+		return readBatch(err)
+	}
+	t := reflect.TypeOf(err)
+	if t == nil {
 		return nil
 	}
-	defer func() { _ = recover() }() // a method of err has panicked, and parts is still nil
+	if t.Kind() == reflect.Pointer {
+		t = t.Elem()
+	}
+	if _, wraps := err.(interface{ Unwrap() error }); holdsErrors(t) || !wraps && t.Kind() == reflect.Struct && shapeOf(t).batch != "" {
+		return readBatch(err)
+	}
+	return nil
+}
+
+//nolint:errorlint // one link at a time
+func readBatch(err error) (parts []error) {
+	defer func() { _ = recover() }() // err is a nil pointer or its method has panicked, and parts is still nil
 
 	var held reflect.Value
 	switch e := err.(type) {
-	case interface{ Unwrap() []error }:
-		return nil
 	case interface{ Errors() []error }:
 		held = reflect.ValueOf(e.Errors())
 	case interface{ WrappedErrors() []error }:
@@ -47,7 +67,7 @@ func batchIn(err error) (parts []error) {
 		}
 		held = v.v
 	}
-	if !held.IsValid() || !holdsErrors(held.Type()) || held.Len() == 1 && errors.Unwrap(err) != nil { // the last is a mere wrapper
+	if held.Len() == 1 && errors.Unwrap(err) != nil { // a mere wrapper
 		return nil
 	}
 	return errorsIn(held)

@@ -114,5 +114,5 @@ func sqlServerCutOff(l link) bool {
 // all that its drivers have in common.
 func sqliteBusy(l link) bool {
 	return (strings.Contains(l.text, "database is locked") || strings.Contains(l.text, "database table is locked")) &&
-		strings.Contains(l.v.Type().PkgPath(), "sqlite")
+		l.v.IsValid() && strings.Contains(l.v.Type().PkgPath(), "sqlite")
 }

@@ -11,11 +11,14 @@ import (
 
 // streamFailure knows an error that came inside a 200 stream, where a name or a number
 // stands for the status. The work had begun, so it is never proof that nothing happened.
-func streamFailure(l link, r Reply) Failure {
-	if r.Status != 0 && r.Status != http.StatusOK {
+func streamFailure(l link) Failure {
+	if l.reply.Status != 0 && l.reply.Status != http.StatusOK {
 		return Failure{}
 	}
 	codes := streamCodes(l)
+	if len(codes) == 0 {
+		return Failure{}
+	}
 	if slices.ContainsFunc(codes, isCreditCode) {
 		return Reply{}.quotaUsedUp()
 	}
@@ -87,9 +90,6 @@ var (
 
 // kindOfCodes lets the more telling code decide: "server_error" comes beside "server_is_overloaded".
 func kindOfCodes(codes []string) Kind {
-	if len(codes) == 0 {
-		return Unknown
-	}
 	says := func(words []string) bool {
 		return slices.ContainsFunc(codes, func(code string) bool {
 			code = strings.ToLower(noSeparators.Replace(code))
