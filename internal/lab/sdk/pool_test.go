@@ -41,7 +41,8 @@ func failingRelay(t *testing.T, state string) string {
 			_ = backend.Flush()
 			return
 		}
-		server, err := net.Dial(pgconn.NetworkAddress(config.Host, config.Port))
+		network, address := pgconn.NetworkAddress(config.Host, config.Port)
+		server, err := net.Dial(network, address)
 		if !assert.NoError(t, err) {
 			return
 		}
