@@ -14,6 +14,7 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"io"
 	"time"
 
 	"github.com/retry/retry"
@@ -71,6 +72,9 @@ func missing(p retry.Policy, argument string) error {
 // attempt runs one transaction, and marks its error with what is known of the effect.
 func attempt[T Tx](ctx context.Context, begin func(context.Context) (T, error), run func(context.Context, T) error) error {
 	tx, err := begin(ctx)
+	if errors.Is(err, io.EOF) { // no classifier knows it, but here it is a server that hung up
+		err = retry.Transient(err)
+	}
 	if err != nil {
 		return notCommitted(fmt.Errorf("begin: %w", err))
 	}

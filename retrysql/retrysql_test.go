@@ -110,6 +110,7 @@ func TestPassingFailureBeforeCommitRunsAgain(t *testing.T) {
 		want   string
 	}{
 		"too many connections": {answers{"BEGIN": {stateError("53300")}}, "BEGIN BEGIN INSERT COMMIT"},
+		"a hang-up at BEGIN":   {answers{"BEGIN": {io.EOF}}, "BEGIN BEGIN INSERT COMMIT"},
 		"a silent BEGIN":       {answers{"BEGIN": {errHang}}, "BEGIN BEGIN INSERT COMMIT"},
 		"a late BEGIN":         {answers{"BEGIN": {errLate}}, "ROLLBACK BEGIN INSERT COMMIT"},
 		"a deadlock":           {answers{"INSERT": {stateError("40P01")}}, again},
@@ -391,7 +392,6 @@ func TestInvalidArguments(t *testing.T) {
 			assertNoEffect(t, c.err)
 			assert.ErrorIs(t, c.err, retry.ErrInvalid)
 			assert.ErrorContains(t, c.err, c.want)
-			t.Log(c.err)
 		}
 		assert.Empty(t, s.log())
 	})
