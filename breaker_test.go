@@ -2,7 +2,13 @@ package retry_test
 
 import (
 	"context"
+	"errors"
+	"io"
+	"math/rand/v2"
+	"sync"
+	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -235,4 +241,71 @@ func TestUnlimitedCallWaitsForItsBreakerPastAKeysLifeOnlyIfNothingHappened(t *te
 		assert.ErrorIs(t, c.call(p, script.Run), c.reason, name)
 		assert.Equal(t, c.calls, script.Calls(), name)
 	}
+}
+
+func TestBreakerStaysClosedWhileHalfSucceed(t *testing.T) {
+	for _, workers := range []int{1, 4, 8, 64, 500} {
+		for seed := range uint64(3) {
+			synctest.Test(t, func(t *testing.T) {
+				p := retry.Policy{MaxAttempts: 1, Breaker: new(retry.Breaker)}
+				var refused atomic.Int64
+				var wg sync.WaitGroup
+				for worker := range workers {
+					wg.Go(func() {
+						random := rand.New(rand.NewPCG(seed, uint64(worker)))
+						for range 20_000 / workers {
+							if errors.Is(p.Do(t.Context(), retry.Idempotent(func(context.Context) error {
+								if random.IntN(2) == 0 {
+									return status(503) // and sooner than a success
+								}
+								time.Sleep(time.Millisecond)
+								return nil
+							})), retry.ErrOpen) {
+								refused.Add(1)
+							}
+						}
+					})
+				}
+				wg.Wait()
+				assert.Zero(t, refused.Load(), "%d workers, seed %d", workers, seed)
+			})
+		}
+	}
+}
+
+func TestBreakerOpensAfterTwentyInAnOutage(t *testing.T) {
+	p, _ := fake(1)
+	p.Breaker = new(retry.Breaker)
+	reached(t, p, 1000, nil)
+	assert.Equal(t, 20, reached(t, p, 100, io.ErrUnexpectedEOF), "one lost connection after another")
+
+	p.Breaker = new(retry.Breaker)
+	for range 500 {
+		reached(t, p, 3, errLost)
+		reached(t, p, 1, nil)
+	}
+	assert.Equal(t, 40, reached(t, p, 100, errLost), "when failures have been common")
+
+	synctest.Test(t, func(t *testing.T) {
+		p := retry.Policy{MaxAttempts: 1, AttemptTimeout: time.Second, Breaker: &retry.Breaker{Pause: time.Hour}}
+		var wg sync.WaitGroup
+		for range 30 {
+			wg.Go(func() { _ = p.Do(t.Context(), retry.Idempotent(retrytest.NewScript(retrytest.Hang).Run)) })
+		}
+		wg.Wait()
+		assert.Zero(t, reached(t, p, 1, nil), "timeouts that overlap")
+	})
+}
+
+func TestBreakerCountsATimeoutInAnyWords(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := retry.Policy{Breaker: &retry.Breaker{Failures: 1}}
+		ctx, cancel := context.WithTimeoutCause(t.Context(), time.Second, errBoom)
+		defer cancel()
+		require.Error(t, p.Do(ctx, retry.Idempotent(func(ctx context.Context) error {
+			<-ctx.Done()
+			return context.Cause(ctx)
+		})))
+		assert.Zero(t, reached(t, p, 1, nil))
+	})
 }

@@ -77,7 +77,8 @@
 //
 // A [Breaker] fails calls at once while a dependency is down, and
 // [Policy.NoRetries] turns retries off by hand. A [Config] takes a policy's
-// settings from a flag, the environment or a file.
+// settings from a flag, the environment or a file. Package retrysql retries a
+// database transaction whole.
 //
 // # Watching and testing
 //

@@ -2,6 +2,9 @@ package retry_test
 
 import (
 	"context"
+	"database/sql"
+	"errors"
+	"io/fs"
 	"log/slog"
 	"net/url"
 	"strings"
@@ -78,4 +81,16 @@ level=INFO msg="retry: retry" key=k attempt=1 wait=50ms class=transient
 level=INFO msg="retry: reconcile" key=k attempt=2 effect=unknown
 level=ERROR msg="retry: give up" key=k attempt=2 elapsed=50ms uncertain=true reason="attempts exhausted" class=transient
 `, out.String())
+}
+
+func TestLogIsQuietForAMiss(t *testing.T) {
+	var out strings.Builder
+	p := retry.Policy{Observe: retry.Log(slog.New(slog.NewTextHandler(&out, nil)))}
+	for _, miss := range []error{status(404), wrap(sql.ErrNoRows), errors.New("memcache: cache miss"), retry.Rejected(fs.ErrNotExist)} {
+		require.ErrorIs(t, p.Do(t.Context(), retry.Idempotent(retrytest.NewScript(miss).Run)), miss)
+	}
+	assert.Empty(t, out.String())
+
+	require.Error(t, p.Do(t.Context(), retry.AtMostOnce(retrytest.NewScript(sql.ErrNoRows).Run)))
+	assert.Contains(t, out.String(), "level=ERROR", "unless a write may have happened")
 }

@@ -83,19 +83,29 @@ func (j *judge) classify(err error, nested *nest.Evidence) (v Verdict, recognise
 		if (!recognised || seen) && describesOp && v.Effect == EffectUnknown {
 			v.Effect = last.Effect
 		}
-		if j.classifier.leavesEffect() {
-			plain, _ := (&judge{kind: j.kind, now: j.now, timedOut: j.timedOut}).classify(err, nested)
-			if v.Effect = plain.Effect; v.Class.retryable() && plain.Class.retryable() {
-				v.Class = plain.Class
-			}
+		if j.classifier != nil && v.Effect == EffectUnknown {
+			v = j.withProof(v, err, nested)
 		}
 	}
 	return v, recognised
 }
 
-// knownOrNested returns an attempt's error or, if that is unknown, the last nested failure.
+// withProof returns v, a classifier's verdict on err, with the proof of no effect that a nested call has for it.
+// A classifier may mean its unknown effect, so it is shown that proof, and must pass it on, as RetryIf does.
+func (j *judge) withProof(v Verdict, err error, nested *nest.Evidence) Verdict {
+	plain, _ := (&judge{kind: j.kind, now: j.now, timedOut: j.timedOut}).classify(err, nested)
+	if plain.Effect != EffectNone || j.classifier(Mark(err, Verdict{Effect: EffectNone})).Effect != EffectNone {
+		return v
+	}
+	if v.Effect = EffectNone; v.Class.retryable() && plain.Class.retryable() {
+		v.Class = plain.Class
+	}
+	return v
+}
+
+// knownOrNested returns an attempt's error or, if that is unknown or has lost its status, the last nested failure.
 func knownOrNested(err error, nested *nest.Evidence) error {
-	if nested.Last == nil || lookUp(err, false).Class != ClassUnknown {
+	if f := lookUp(err, false); f.Class != ClassUnknown && (f.status != 0 || !f.partial) || nested.Last == nil {
 		return err
 	}
 	return nested.Last

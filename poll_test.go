@@ -178,3 +178,38 @@ func TestPollThatIsCancelledCountsAHintFromItsRound(t *testing.T) {
 		assert.Equal(t, began.Add(30*time.Second), asError(t, err).RetryAt)
 	})
 }
+
+func TestOnlyAPollWithADeadlineAndNoLimitOutlastsFailures(t *testing.T) {
+	outage := func() *retrytest.Script {
+		return retrytest.NewScript(errPending, status(500), errLost, errLost, errLost, status(503), nil)
+	}
+	for name, c := range map[string]struct {
+		policy retry.Policy
+		rounds int
+	}{
+		"Timeout":          {retry.Policy{Timeout: time.Hour}, 7},
+		"and a classifier": {retry.Policy{Timeout: time.Hour, Classifier: retry.RetryStatuses(418)}, 7},
+		"that refuses":     {retry.Policy{Timeout: time.Hour, Classifier: retry.RetryIf(func(error) bool { return false })}, 2},
+		"MaxAttempts":      {retry.Policy{Timeout: time.Hour, MaxAttempts: 9}, 2},
+		"NoRetries":        {retry.Policy{Timeout: time.Hour, NoRetries: true}, 2},
+		"Budget":           {retry.Policy{Timeout: time.Hour, Budget: 4}, 4},
+		"no deadline":      {retry.Policy{}, 2},
+	} {
+		script := outage()
+		c.policy.Clock = retrytest.NewClock()
+		_, err := retry.Poll(t.Context(), c.policy, polled(script))
+		assert.Equal(t, c.rounds == 7, err == nil, "%s: %v", name, err)
+		assert.Equal(t, c.rounds, script.Calls(), name)
+	}
+
+	synctest.Test(t, func(t *testing.T) {
+		ctx, cancel := context.WithTimeout(t.Context(), time.Hour)
+		defer cancel()
+		_, err := retry.Poll(ctx, retry.Policy{}, polled(outage()))
+		require.NoError(t, err)
+		_, err = retry.Poll(ctx, retry.Policy{}, polled(retrytest.NewScript(status(404))))
+		require.ErrorIs(t, err, retry.ErrNotRetryable)
+		_, err = retry.Poll(ctx, retry.Policy{}, polled(retrytest.NewScript(errLost)))
+		assert.ErrorIs(t, err, context.DeadlineExceeded)
+	})
+}

@@ -191,6 +191,15 @@ func TestCommitTimeoutIsATimeoutOnAFakeClock(t *testing.T) {
 	assert.Equal(t, retry.ErrNotRetryable, asError(t, err).Reason, "a marker stands")
 }
 
+func TestCommitTimeoutKeepsAMarkerAroundANestedCall(t *testing.T) {
+	p, _ := fake(2)
+	p.CommitTimeout = time.Second
+	script := retrytest.NewScript(retrytest.Hang, nil)
+	assert.NoError(t, p.Do(t.Context(), retry.AtMostOnce(func(ctx context.Context) error {
+		return retry.NotSent(layers(script.Run, 1)(ctx))
+	})))
+}
+
 func TestCommitTimeoutCutsASleepOnAFakeClock(t *testing.T) {
 	p, clock := fake(1)
 	p.CommitTimeout = time.Second

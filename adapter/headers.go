@@ -15,6 +15,9 @@ const (
 	uncertainHeader = "Outcome-Uncertain"
 )
 
+// IsSafeMethod reports whether an HTTP method only reads: GET, HEAD, QUERY and the others that IANA lists as safe.
+func IsSafeMethod(method string) bool { return known.IsSafeMethod(method) }
+
 // SetHeaders adds the [Incoming.Signals] to h, the headers of an HTTP answer with this
 // status. Any 4xx is a refusal, and so are 307 and 308, which ask for the request again.
 func (in Incoming) SetHeaders(h http.Header, status int) {

@@ -98,6 +98,8 @@ func thenClassify(first retry.Classifier) retry.Classifier {
 			if v.Effect == retry.EffectUnknown {
 				v.Effect = rest.Effect
 			}
+		} else if v.Effect == retry.EffectUnknown && rest.Effect == retry.EffectNone { // retry.RetryIf passes such proof on
+			v.Effect = first(retry.Mark(err, retry.Verdict{Effect: retry.EffectNone})).Effect
 		}
 		v.After = max(v.After, rest.After)
 		return v

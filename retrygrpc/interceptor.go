@@ -66,7 +66,7 @@ type Interceptor struct {
 // BreakerPerTarget returns a function for [Interceptor.Breaker] that keeps one breaker
 // for each target, so that an outage of one does not stop calls to the others. It calls
 // newBreaker once for each; if that is nil, each gets a zero [retry.Breaker].
-// Past 4,096 targets, a new one displaces another.
+// Past 4,096 targets, a new one displaces one that is little used.
 func BreakerPerTarget(newBreaker func() *retry.Breaker) func(target string) *retry.Breaker {
 	return adapter.PerTarget(newBreaker)
 }

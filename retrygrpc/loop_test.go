@@ -3,13 +3,16 @@ package retrygrpc_test
 import (
 	"context"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/metadata"
 
 	"github.com/retry/retry"
 	"github.com/retry/retry/retrygrpc"
+	"github.com/retry/retry/retrytest"
 )
 
 // looping is a client library that makes three tries, whatever the error.
@@ -47,4 +50,27 @@ func TestALoopAboveAddsToTheAttemptsAndDoesNotMultiplyThem(t *testing.T) {
 	s := serve(t, unavailable)
 	assert.ErrorIs(t, instant().Do(t.Context(), retry.Idempotent(looping(s.connect(t), get))), retry.ErrExhausted)
 	assert.Equal(t, 3+1+1, s.count())
+}
+
+func TestExhaustionBindsALoopAboveAndNoLaterRead(t *testing.T) {
+	exhausted := step(func(s grpc.ServerStream) error {
+		s.SetTrailer(metadata.Pairs("retries-exhausted", "true"))
+		return nil
+	}).then(unavailable)
+
+	s := serve(t, exhausted, reply("done"))
+	assert.ErrorIs(t, instant().Do(t.Context(), retry.Idempotent(looping(s.connect(t), get))), retry.ErrExhausted)
+	assert.Equal(t, 1, s.count())
+
+	s, clock := serve(t, exhausted, reply("done")), retrytest.NewClock()
+	conn := s.connect(t)
+	assert.NoError(t, retry.Policy{Clock: clock}.Do(t.Context(), retry.Idempotent(func(ctx context.Context) error {
+		assert.Error(t, invoke(ctx, conn, get, "x"))
+		for range 7 {
+			clock.Advance(10 * time.Second)
+			assert.NoError(t, invoke(ctx, conn, get, "x"))
+		}
+		return nil
+	})))
+	assert.Equal(t, 8, s.count())
 }

@@ -182,3 +182,14 @@ func TestAWriteMayFindItsOwnWork(t *testing.T) {
 		assert.Equal(t, c.uncertain, errors.Is(err, retry.ErrUncertain), name)
 	}
 }
+
+func TestRetryIfKeepsTheProofOfARefusal(t *testing.T) {
+	always := retrygrpc.Interceptor{Policy: retry.Policy{Classifier: retry.RetryIf(func(error) bool { return true })}}
+
+	s := serve(t, fail(codes.ResourceExhausted, "1"), reply("paid"))
+	assert.NoError(t, invoke(t.Context(), s.dial(t, always), charge, "x"))
+
+	s = serve(t, fail(codes.Internal), reply("paid"))
+	assert.ErrorIs(t, invoke(t.Context(), s.dial(t, always), charge, "x"), retry.ErrUncertain)
+	assert.Equal(t, 1, s.count())
+}

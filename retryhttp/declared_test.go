@@ -68,6 +68,7 @@ func TestAWriteInDoubtGoesAgainOnlyUnderItsKey(t *testing.T) {
 	} {
 		for _, lose := range []http.HandlerFunc{drop, reply(504), truncate} {
 			o.play(lose, reply(200))
+			o.base.CloseIdleConnections() // after the loss of a reused one, a Guard sends it again under its key
 			err := instant.Do(t.Context(), retry.Idempotent(run))
 			assert.ErrorIs(t, err, retry.ErrUncertain, name)
 			assert.ErrorContains(t, err, "under another", name)

@@ -10,7 +10,8 @@
 //
 // # What is repeated
 //
-// GET, HEAD, OPTIONS, TRACE, PUT and DELETE are idempotent. A write with an
+// GET, HEAD, QUERY and the other methods that IANA lists as safe are reads. PUT and
+// DELETE are idempotent. A write with an
 // Idempotency-Key header is keyed, and every attempt carries that key. Any other
 // request is a keyless write. It is repeated only on proof that it had no
 // effect: a 429, or a connection that was never made. If its reply is lost, the
@@ -43,7 +44,7 @@
 // A request's body is repeated with no copy if it has GetBody, or is an *os.File, which
 // is sent from the offset that it had and closed at the end. Any other is buffered if
 // its length is known and within [Transport.MaxBuffer]. Failing that, it is treated as a
-// file if it can seek, and is otherwise sent once. A repeat, or the next hop of a redirect,
+// file if it can seek, and is otherwise repeated only while none of it has been read. A repeat, or the next hop of a redirect,
 // whose body gives other bytes fails before the server has all of it.
 //
 // A download that is cut off goes on, if it is a GET with an ETag or a Last-Modified, and
@@ -52,6 +53,9 @@
 // Only a 206 of the same version, at the next byte, is joined. Otherwise the request is made
 // again, and its answer must begin with the bytes already read. If the download cannot go on,
 // Read returns the cut's own error, and the policy's observer learns why.
+//
+// In a chain of httputil.ReverseProxy, only the proxy nearest the origin resumes a download, and
+// says so by the header Resumed-By-Proxy. The others leave a cut to the final client.
 //
 // A failed response is read for at most 64 KiB and 250ms, so that its connection can be reused.
 //
@@ -65,14 +69,20 @@
 // # Re-sends inside net/http
 //
 // After a failure on a reused connection, and after some HTTP/2 resets, net/http sends a
-// request again by itself, even one that the server has run. This package stops that for
-// writes, so Base sees them with no GetBody. The re-send of a read counts as an attempt, and
-// against budgets, so NoRetries stops that too. Base must be an *http.Transport, or pass the
-// request's context down to one; with any other, no failure proves that a request never left.
+// request again by itself, even one that the server has run. This package decides that in its
+// place, so Base sees a write with no GetBody.
 //
-// Two harmless re-sends are lost too, and leave a keyless write uncertain: after an
-// HTTP/1 connection that died before the first byte, and after an HTTP/2 refusal of a
-// request with no body, or with one that Base has replaced.
+// A request that never left, as when its connection got a GOAWAY just before, is sent again
+// whatever its kind, and at no cost. One that left counts as an attempt, and against budgets,
+// so NoRetries stops its re-send. A Transport leaves a write to its policy. A Guard sends it
+// again, at most twice, if net/http would have and that is safe.
+//
+// Base must be an *http.Transport, or pass the request's context down to one; with any other,
+// no failure proves that a request never left.
+//
+// One harmless re-send is lost. If a keyless write has no body, and a GOAWAY turns it away after it
+// has left, it ends uncertain: net/http hides whether the cause was that, or a reset that promises
+// nothing. Behind a wrapper in Base, so does one that was refused. Give it a key or a body.
 //
 // # Secrets
 //

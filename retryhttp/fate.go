@@ -37,6 +37,10 @@ func (w *wire) explain(err error) (fate, error) {
 		err = errResend
 	}
 	err = midExchange(err)
+	if w.latest.resend && w.neverLeft(err) {
+		w.latest.resend = false
+		w.resends--
+	}
 	switch text, one := err.Error(), w.conns == 1 && w.latest.awaiting; {
 	case !w.sought && w.conns == 0 && malformed(text):
 		return failed, retry.Rejected(err)
@@ -59,7 +63,7 @@ var plainChain = known.Chain{Next: errors.Unwrap, Reply: func(error) (known.Repl
 
 // lostConnection reports whether err is what net/http, or a veto, makes of a connection that is gone.
 func lostConnection(err error) bool {
-	return errors.Is(err, errResend) || plainChain.IsLostConnection(err)
+	return errors.Is(err, errResend) || plainChain.IsLostConnection(midExchange(err))
 }
 
 // neverLeft reports whether err shows that nothing went down the latest connection. A hook that
@@ -104,12 +108,14 @@ func (w *wire) isDirect() bool {
 	return direct
 }
 
-// midExchange gives a bare EOF, or a proxy's bare answer to CONNECT, the context
+// midExchange gives a bare EOF, a bare "closed" from TLS, or a proxy's bare answer to CONNECT, the context
 // that makes it a network error.
 func midExchange(err error) error {
 	switch {
 	case errors.Is(err, io.EOF):
 		return &net.OpError{Op: "read", Net: "tcp", Err: err}
+	case errors.Is(err, net.ErrClosed) && !errors.As(err, new(*net.OpError)):
+		return &net.OpError{Op: "write", Net: "tcp", Err: err}
 	case known.IsConnectRefusal(err):
 		return &net.OpError{Op: "proxyconnect", Net: "tcp", Err: err}
 	}

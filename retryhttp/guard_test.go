@@ -252,3 +252,17 @@ func TestGuardCountsAnSDKsRetryOfAConflict(t *testing.T) {
 	assert.ErrorIs(t, err, retry.ErrExhausted)
 	assert.Len(t, o.received(), 3)
 }
+
+func TestWrappedRetryIfKeepsAGuardsProof(t *testing.T) {
+	always := retry.RetryIf(func(error) bool { return true })
+	for want, classifier := range map[int]retry.Classifier{
+		2: func(err error) retry.Verdict { return always(err) },
+		1: func(error) retry.Verdict { return retry.Verdict{Class: retry.ClassTransient} }, // which says that it may have happened
+	} {
+		o := protocol(1).serve(t, reply(429), reply(200))
+		p := retry.Policy{Backoff: retry.Constant(0), Classifier: classifier}
+		err := p.Do(t.Context(), retry.AtMostOnce(sdk(o.guarded(retryhttp.Guard{}), 1, "POST", o.URL)))
+		assert.Equal(t, want == 2, err == nil, err)
+		assert.Len(t, o.received(), want)
+	}
+}

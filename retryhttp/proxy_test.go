@@ -3,6 +3,8 @@ package retryhttp_test
 import (
 	"context"
 	"errors"
+	"io"
+	"log"
 	"net/http"
 	"net/http/httputil"
 	"net/url"
@@ -21,6 +23,7 @@ func (p protocol) proxyTo(t *testing.T, o *origin) *origin {
 	target, err := url.Parse(o.URL)
 	require.NoError(t, err)
 	proxy := httputil.NewSingleHostReverseProxy(target)
+	proxy.ErrorLog = log.New(io.Discard, "", 0)
 	proxy.Transport = o.client(retryhttp.Transport{}).Transport
 	return p.listen(t, retryhttp.Handler(proxy))
 }

@@ -47,6 +47,7 @@ type wire struct {
 type carrier struct {
 	conn     net.Conn
 	reused   bool
+	resend   bool // it counts among the wire's resends
 	awaiting bool // no final reply has come
 	http1    bool // its headers were written as that version has them
 	left     bool // and may have gone out
@@ -103,6 +104,7 @@ func (w *wire) gotConn(info httptrace.GotConnInfo) {
 	defer w.mu.Unlock()
 	w.forgetUnsent()
 	read, resend := w.kind() == outgoing.Read, w.latest.awaiting
+	paid := w.latest.resend && !w.latest.left
 	switch {
 	case w.unsent > 0 && w.conns == 0 && w.send.bodyIsClosed():
 		w.veto(info.Conn)
@@ -116,13 +118,14 @@ func (w *wire) gotConn(info httptrace.GotConnInfo) {
 	case read && w.resends < w.allowed && w.scope.Charge():
 		w.resends++
 		w.extras++
+		paid = true
 	default:
 		w.refused = w.vetoed == nil && w.staysOnlyIfRefused(info.Conn)
 		w.veto(info.Conn)
 		return
 	}
 	w.conns++
-	w.latest = carrier{conn: info.Conn, reused: info.Reused, awaiting: true}
+	w.latest = carrier{conn: info.Conn, reused: info.Reused, resend: paid, awaiting: true}
 }
 
 func (w *wire) kind() outgoing.Kind { return w.send.exchange.request.Kind }

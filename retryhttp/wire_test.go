@@ -171,7 +171,7 @@ func TestHTTP2ResetsCauseNoHiddenSends(t *testing.T) {
 		{frameReset, refusedStream, "POST", "", "payload", 0, 3, false},
 		{frameReset, refusedStream, "POST", "", "payload", 2, 2, false},
 		{frameReset, refusedStream, "POST", "", "", 0, 3, false},
-		{frameGoAway, 0, "POST", "", "", 0, 1, true}, // net/http does not say whether it was that or a PROTOCOL_ERROR
+		{frameGoAway, 0, "POST", "", "", 0, 1, true},              // net/http does not say whether it was that or a PROTOCOL_ERROR
 		{frameHeaders, protocolError, "POST", "", "", 0, 1, true}, // a 1xx, and then the reset
 		{frameGoAway, 0, "POST", "", "payload", 0, 3, false},
 	}

@@ -23,6 +23,9 @@ const (
 	actionKey  = attribute.Key("retry.outbox.action")
 	stateKey   = attribute.Key("retry.outbox.state")
 
+	hostKey   = attribute.Key("retry.dependency.host")   // on span events only
+	methodKey = attribute.Key("retry.dependency.method") // on span events only
+
 	errorTypeKey = attribute.Key("error.type")
 	other        = "_OTHER" // the semantic conventions' value for the rest
 )

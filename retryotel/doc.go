@@ -32,7 +32,9 @@
 //
 // Each layer reports for itself, so do not add up the series of nested policies. A wait
 // is recorded as planned, even if it is cut short. A call ends when its op returns, so a
-// body or a stream that breaks later is not recorded.
+// body or a stream that breaks later counts as a further call, which failed.
+//
+// Span events also have retry.dependency.host and retry.dependency.method, where those are known.
 //
 // # The outbox and the inbox
 //

@@ -122,6 +122,12 @@ func (o *observer) measure(ctx context.Context, e retry.Event, name attribute.Ke
 // annotate adds e to span, unless it is part of a call that succeeds at once, or is routine.
 func annotate(span trace.Span, e retry.Event, name attribute.KeyValue) {
 	add := func(event string, attrs ...attribute.KeyValue) {
+		if e.Host != "" {
+			attrs = append(attrs, hostKey.String(e.Host))
+		}
+		if e.Method != "" {
+			attrs = append(attrs, methodKey.String(e.Method))
+		}
 		span.AddEvent(event, trace.WithAttributes(append(attrs, name, numberKey.Int(e.Attempt))...))
 	}
 	class, effect := classKey.String(e.Verdict.Class.String()), effectKey.String(e.Verdict.Effect.String())

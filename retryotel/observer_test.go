@@ -170,3 +170,15 @@ func TestCancelledCallIsCounted(t *testing.T) {
 		func(context.Context, retry.Key) error { cancel(); return errLost })))
 	assert.Contains(t, series(t, reader), "retry.calls {call} error.type=canceled,retry.name=pay,retry.outcome=uncertain")
 }
+
+func TestSpanEventsNameTheDependency(t *testing.T) {
+	provider, reader := newProvider()
+	spans := tracetest.NewSpanRecorder()
+	ctx, span := sdktrace.NewTracerProvider(sdktrace.WithSpanProcessor(spans)).Tracer("").Start(t.Context(), "checkout")
+	retryotel.Observer(provider)(ctx, retry.Event{Kind: retry.EventRetry, Host: "api.example.com", Method: "POST"})
+	span.End()
+
+	assert.Contains(t, encode(attribute.NewSet(spans.Ended()[0].Events()[0].Attributes...)),
+		"retry.dependency.host=api.example.com,retry.dependency.method=POST")
+	assert.NotContains(t, fmt.Sprint(series(t, reader)), "api.example.com", "hosts have no bound")
+}

@@ -56,8 +56,8 @@ type HTTPConfig struct {
 }
 
 // Middleware returns a middleware that runs a handler once for each account and
-// key, as the IETF's Idempotency-Key draft describes. GET, HEAD, OPTIONS and
-// TRACE pass through untouched. Any other request needs a key, quoted or bare,
+// key, as the IETF's Idempotency-Key draft describes. GET, HEAD, QUERY and the other
+// safe methods pass through untouched. Any other request needs a key, quoted or bare,
 // unless [HTTPConfig.KeyOptional] is set.
 //
 // Its own answers are application/problem+json, with a code for programs:
@@ -109,8 +109,7 @@ type middleware struct {
 }
 
 func (m *middleware) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	switch r.Method {
-	case http.MethodGet, http.MethodHead, http.MethodOptions, http.MethodTrace:
+	if adapter.IsSafeMethod(r.Method) {
 		m.next.ServeHTTP(w, r)
 		return
 	}

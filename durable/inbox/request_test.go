@@ -75,7 +75,7 @@ func TestWhichRequestsNeedAKey(t *testing.T) {
 		assert.Contains(t, s.send(t.Context(), method+" /", "", "Idempotency-Key", "k").body, "its webhook-id header")
 		assert.Equal(t, http.StatusCreated, s.send(t.Context(), method+" /", "", "Webhook-Id", method).status)
 	}
-	for _, method := range []string{"GET", "HEAD", "OPTIONS", "TRACE"} {
+	for _, method := range []string{"GET", "HEAD", "OPTIONS", "TRACE", "QUERY"} {
 		assert.Equal(t, http.StatusCreated, s.send(t.Context(), method+" /", "").status)
 		assert.Equal(t, http.StatusCreated, s.send(t.Context(), method+" /", "", "Webhook-Id", "POST").status)
 	}

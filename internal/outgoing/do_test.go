@@ -92,8 +92,12 @@ func TestBodyThatWasNotRewoundIsRefused(t *testing.T) {
 		second  int64
 		partial bool
 		refused bool
-	}{{0, false, true}, {40, true, true}, {40, false, false}, {100, true, false}, {-1, true, false}} {
-		script := retrytest.NewScript(&outgoing.SendError{Err: errLost, Partial: c.partial}, nil)
+	}{{0, false, true}, {40, true, true}, {40, false, false}, {50, true, false}, {100, true, false}, {-1, true, false}} {
+		failure := &outgoing.SendError{Err: errLost}
+		if c.partial {
+			failure.Remains = func(size int64) bool { return size == 40 }
+		}
+		script := retrytest.NewScript(failure, nil)
 		err := instant.Do(t.Context(), retry.Idempotent(func(ctx context.Context) error {
 			size := []int64{100, c.second}[script.Calls()]
 			return outgoing.Do(ctx, once, outgoing.Request{Kind: outgoing.Idempotent, Size: size}, script.Run)

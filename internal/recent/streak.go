@@ -5,6 +5,7 @@ package recent
 type Streak struct {
 	begun, ended int64
 	length       int
+	newest       Ticket  // of the attempts that have failed
 	lostAt       int64   // the value of begun at the latest lost connection in the streak
 	usual        float64 // the recent streaks' mean length, each cut to maxUsual
 }
@@ -39,6 +40,7 @@ func (s *Streak) Succeed() {
 // Fail adds an attempt, and returns the streak's length. Attempts that lose their
 // connection while they overlap count once, since they may have shared it.
 func (s *Streak) Fail(t Ticket, lostConnection bool) int {
+	s.newest = max(s.newest, t)
 	if lostConnection {
 		if s.lostAt > 0 && int64(t) <= s.lostAt {
 			return s.length
@@ -49,10 +51,10 @@ func (s *Streak) Fail(t Ticket, lostConnection bool) int {
 	return s.length
 }
 
-// BeyondChance returns the length that a streak which ends with t all but never reaches while half of all
-// attempts succeed. It is longer when failures have been common, and when t has overtaken attempts
-// that are still running: a failure is often quicker than a success, so failures come in a row.
-func (s *Streak) BeyondChance(t Ticket) int {
-	overtaken := max(int(int64(t)-s.ended)-layers, 0)
+// BeyondChance returns the length that the streak all but never reaches while half of all attempts
+// succeed. It is longer when failures have been common, and when they have overtaken attempts that
+// are still running: a failure is often quicker than a success, so failures come in a row.
+func (s *Streak) BeyondChance() int {
+	overtaken := max(int(int64(s.newest)-s.ended)-layers, 0)
 	return outage + int(outage*min(s.usual, 1)) + 4*overtaken
 }
