@@ -142,7 +142,7 @@ func TestFileThatACallbackHasReadIsStillRepeated(t *testing.T) {
 		require.NoError(t, call(client, upload(t.Context(), "PUT", o.URL, file)), fmt.Sprint(peek))
 		require.Len(t, o.received(), 2)
 		for _, a := range o.received() {
-			assert.True(t, a.body == content)
+			assert.Equal(t, content, a.body)
 		}
 		file.assertClosed(t)
 	}

@@ -91,7 +91,7 @@ func (s *send) getResponse() error {
 	}()
 
 	if err := s.prepare(); err != nil {
-		return retry.Mark(known.OwnFailure{Err: err}, retry.Verdict{Effect: retry.EffectNone})
+		return retry.Mark(known.OwnError{Err: err}, retry.Verdict{Effect: retry.EffectNone})
 	}
 	unjudged = s.out.Body
 	resp, err := s.roundTripOrStall()
@@ -140,7 +140,7 @@ func (s *send) explain(err error) error {
 	case ownTimeout && hasBody(&s.out) && c.conn != nil && !c.wrote:
 		err = slowUploadError{}
 	case s.source.caused(err):
-		err = known.OwnFailure{Err: err}
+		err = known.OwnError{Err: err}
 	case c.lostStale(err) && s.lostAt.IsZero():
 		s.lostAt = time.Now()
 	}

@@ -31,7 +31,7 @@ func (s *source) Read(p []byte) (int, error) {
 	}
 	n, err := s.body.Read(p)
 	s.read.Add(int64(n))
-	if err != nil && err != io.EOF { //nolint:errorlint // a reader's end is never wrapped
+	if err != nil && err != io.EOF {
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		if !s.closed {

@@ -39,9 +39,9 @@ func (c Chain) IsLostConnection(err error) (lost bool) {
 	return false
 }
 
-// An OwnFailure is one of the caller's making, such as a body that cannot be read.
+// An OwnError is one of the caller's making, such as a body that cannot be read.
 // Whatever it looks like, it says nothing about the server.
-type OwnFailure struct{ Err error }
+type OwnError struct{ Err error }
 
-func (e OwnFailure) Error() string { return e.Err.Error() }
-func (e OwnFailure) Unwrap() error { return e.Err }
+func (e OwnError) Error() string { return e.Err.Error() }
+func (e OwnError) Unwrap() error { return e.Err }

@@ -189,6 +189,9 @@ func TestRequireKeyIsOneEventAndAdviceForThatProtocol(t *testing.T) {
 
 		require.NotNil(t, e)
 		assert.EqualError(t, e, "retry: pay: not sent: this write has no idempotency key; "+advice)
+		require.Len(t, events, 1)
+		assert.Regexp(t, `^(127\.0\.0\.1:\d+ POST| shop\.Shop/Pay)$`, events[0].Host+" "+events[0].Method)
+		events[0].Host, events[0].Method = "", ""
 		assert.Equal(t, []retry.Event{{Kind: retry.EventGiveUp, Name: "pay", Err: e, Reason: retry.ErrKeyRequired}}, events)
 		assert.Equal(t, retry.Verdict{Class: retry.ClassPermanent, Effect: retry.EffectNone}, retry.Classify(e))
 		assert.Empty(t, tr.received())
