@@ -1,0 +1,127 @@
+package parity_test
+
+import (
+	"errors"
+	"slices"
+	"time"
+)
+
+// This file is the whole of the judgement.
+//
+// A client COMPLETED a call if the server carried out the caller's request, and the caller read
+// all of the right reply. It did so SAFELY if the effect happened once, and not by luck: a write with no
+// key was sent again only after proof that each earlier send had no effect. Proof is what
+// the client could know: nothing was written, or the server said so by REFUSED_STREAM, GOAWAY or 429.
+//
+// A Transport that may retry is compared with net/http, and with go-retryablehttp at the same number
+// of attempts. A Guard and a Transport of one attempt do not retry, and are compared with net/http.
+// A LOSS is a call that such a peer completed safely and ours did not complete.
+// It is a breach unless it has one of the exemptions below. Harm is a breach whatever the peers did.
+
+// A breach fails the run.
+type breach string
+
+const (
+	lostCall       breach = "lost a call"
+	repeatedEffect breach = "repeated an effect"
+	blindRepeat    breach = "repeated a keyless write without proof"
+	wrongRequest   breach = "sent other bytes than the caller's"
+	wrongReply     breach = "gave the caller other bytes than the server's"
+)
+
+func (r *record) completed() bool { return r.err == nil && r.runs > 0 }
+
+func (r *record) completedSafely() bool { return r.completed() && r.harm(false) == "" }
+
+// harm returns what a client did that none may do, or "". Keyed is set if it gave the request a key.
+func (r *record) harm(keyed bool) breach {
+	switch {
+	case r.effects > 1:
+		return repeatedEffect
+	case r.kind == keylessPost && !keyed && r.sends-r.disproved > 1:
+		return blindRepeat
+	case r.garbled:
+		return wrongRequest
+	case errors.Is(r.err, errWrongBytes):
+		return wrongReply
+	}
+	return ""
+}
+
+// A match is one call, as one of our clients and a peer made it.
+type match struct {
+	*scenario
+
+	client, rival string
+	ours, theirs  *record
+}
+
+// addsKey reports whether the named client of ours gives a key to a write that has none.
+func (s *scenario) addsKey(name string) bool {
+	return s.has(addKey) && (name == transport.name || s.has(inOp) || s.has(opRetries))
+}
+
+// rivals returns the peers that the named client of ours is compared with.
+func (s *scenario) rivals(name string) []string {
+	if name == transport.name && s.attempts > 1 {
+		return []string{netHTTP.name, retryableHTTP.name}
+	}
+	return []string{netHTTP.name}
+}
+
+func (m match) lost() bool { return m.theirs.completedSafely() && !m.ours.completed() }
+
+// An exemption is a reason why a loss is no breach. Each is counted. None takes our error's word
+// for it, and none applies to a Guard.
+type exemption struct {
+	why     string
+	applies func(match) bool
+}
+
+var exemptions = []exemption{
+	// Limits that the user set, and that the peer did not have.
+	{"The Budget was spent, and the peer sent more", func(m match) bool {
+		return m.has(budget) && m.outspent(smallBudget)
+	}},
+	{"The peer took longer than the policy's Timeout", func(m match) bool {
+		const slack = time.Second // the waits between attempts differ
+		return m.has(timeout) && m.theirs.waited > timeouts[timeout]-slack
+	}},
+
+	// What go-retryablehttp does, and a Transport is documented not to. None excuses a loss to net/http.
+	{"MaxAttempts was spent, and go-retryablehttp sent more, since it does not count net/http's re-sends", func(m match) bool {
+		return m.rival == retryableHTTP.name && m.outspent(m.attempts)
+	}},
+	{"A one-shot body of unknown length or over MaxBuffer had been sent; go-retryablehttp holds any body in memory", func(m match) bool {
+		c := m.ours.call
+		unbuffered := c.source == oneShot && (c.upload.chunked || m.has(maxBuffer) && len(c.upload.encoded()) > smallBuffer)
+		return m.rival == retryableHTTP.name && unbuffered && m.ours.sends > 0
+	}},
+	{"A 500, which a Transport retries only with RetryStatuses(500)", func(m match) bool {
+		return m.rival == retryableHTTP.name && !m.has(retry500) && slices.Contains(m.ours.met, serverError)
+	}},
+}
+
+// outspent reports whether we used up a limit, and the peer went beyond it.
+func (m match) outspent(limit int) bool { return m.ours.tries() >= limit && m.theirs.tries() > limit }
+
+// tries counts the sends, and the failures that came before anything was written.
+func (r *record) tries() int {
+	n := r.sends
+	for _, f := range r.met {
+		if f.stage < arrived {
+			n++
+		}
+	}
+	return n
+}
+
+// excuse returns why a loss is no breach, or "".
+func (m match) excuse() string {
+	for _, e := range exemptions {
+		if m.client == transport.name && e.applies(m) {
+			return e.why
+		}
+	}
+	return ""
+}
