@@ -91,7 +91,7 @@ func (c caller) newRequest(ctx context.Context, of *call, key retry.Key) *http.R
 	of.attach(req)
 	switch of.kind {
 	case keyedPost:
-		req.Header.Set("Idempotency-Key", string(key))
+		req.Header.Set(keyHeader, string(key))
 	case upgrade:
 		req.Header.Set("Connection", "Upgrade")
 		req.Header.Set("Upgrade", "chat")

@@ -2,7 +2,6 @@ package parity_test
 
 import (
 	"errors"
-	"slices"
 	"time"
 )
 
@@ -31,14 +30,14 @@ const (
 
 func (r *record) completed() bool { return r.err == nil && r.runs > 0 }
 
-func (r *record) completedSafely() bool { return r.completed() && r.harm(false) == "" }
+func (r *record) completedSafely() bool { return r.completed() && r.harm() == "" }
 
-// harm returns what a client did that none may do, or "". Keyed is set if it gave the request a key.
-func (r *record) harm(keyed bool) breach {
+// harm returns what a client did that none may do, or "".
+func (r *record) harm() breach {
 	switch {
 	case r.effects > 1:
 		return repeatedEffect
-	case r.kind == keylessPost && !keyed && r.sends-r.disproved > 1:
+	case r.kind == keylessPost && !r.keyed && r.sends-r.disproved > 1:
 		return blindRepeat
 	case r.garbled:
 		return wrongRequest
@@ -54,11 +53,6 @@ type match struct {
 
 	client, rival string
 	ours, theirs  *record
-}
-
-// addsKey reports whether the named client of ours gives a key to a write that has none.
-func (s *scenario) addsKey(name string) bool {
-	return s.has(addKey) && (name == transport.name || s.has(inOp) || s.has(opRetries))
 }
 
 // rivals returns the peers that the named client of ours is compared with.
@@ -83,9 +77,10 @@ var exemptions = []exemption{
 	{"The Budget was spent, and the peer sent more", func(m match) bool {
 		return m.has(budget) && m.outspent(smallBudget)
 	}},
-	{"The peer took longer than the policy's Timeout", func(m match) bool {
-		const slack = time.Second // the waits between attempts differ
-		return m.has(timeout) && m.theirs.waited > timeouts[timeout]-slack
+	{"The policy's Timeout ran out, and the peer took as long, or repeated a slow upload from memory", func(m match) bool {
+		nearly := timeouts[timeout] - 2*time.Second // a wait that would not fit ends the call early
+		fromMemory := m.rival == retryableHTTP.name && m.ours.upload.slow
+		return m.has(timeout) && m.ours.waited > nearly && (m.theirs.waited > nearly || fromMemory)
 	}},
 
 	// What go-retryablehttp does, and a Transport is documented not to. None excuses a loss to net/http.
@@ -98,7 +93,7 @@ var exemptions = []exemption{
 		return m.rival == retryableHTTP.name && unbuffered && m.ours.sends > 0
 	}},
 	{"A 500, which a Transport retries only with RetryStatuses(500)", func(m match) bool {
-		return m.rival == retryableHTTP.name && !m.has(retry500) && slices.Contains(m.ours.met, serverError)
+		return m.rival == retryableHTTP.name && !m.has(retry500) && m.ours.lastFault() == serverError
 	}},
 }
 

@@ -42,7 +42,7 @@ func (v visit) serve() {
 	if !bytes.Equal(received, v.upload.encoded()) {
 		v.update(func() { v.garbled = true })
 	}
-	v.run(v.req.Header.Get("Idempotency-Key"))
+	v.run(v.req.Header.Get(keyHeader))
 	time.Sleep(v.think)
 
 	switch {

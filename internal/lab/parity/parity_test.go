@@ -13,8 +13,10 @@ import (
 	"go.uber.org/goleak"
 )
 
+const quickSlice = 2000
+
 var (
-	calls = flag.Int("calls", 1500, "how many calls each client makes, at least")
+	calls = flag.Int("calls", quickSlice, "how many calls each client makes, at least")
 	seed  = flag.Uint64("seed", 1, "the seed of the first scenario; each further one has the next")
 )
 
@@ -77,7 +79,7 @@ func TestParity(t *testing.T) {
 	for _, b := range sum.breaches() {
 		t.Error(b)
 	}
-	if *calls >= 1000 { // were the server to fail every client alike, there would be no breach either
+	if *calls >= quickSlice { // were the server to fail every client alike, there would be no breach either
 		assert.Greater(t, sum.scores[netHTTP.name].safely, sum.calls/3)
 		assert.Greater(t, sum.scores[retryableHTTP.name].safely, sum.scores[netHTTP.name].safely)
 	}

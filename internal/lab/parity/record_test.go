@@ -16,6 +16,7 @@ type record struct {
 
 	link      *link // the latest that the client picked
 	sends     int   // that were written to a connection, in part at least
+	keyed     bool  // a key was written too
 	disproved int   // of those, the ones that the client was told had no effect
 	runs      int   // how often the server received the whole request and carried it out
 	effects   int   // of those, the ones that neither the method nor a key made harmless
@@ -49,6 +50,14 @@ func (r *record) nextFault(at stage) *fault {
 	return f
 }
 
+// lastFault returns the latest fault that the call met, or healthy.
+func (r *record) lastFault() *fault {
+	if len(r.met) == 0 {
+		return healthy
+	}
+	return r.met[len(r.met)-1]
+}
+
 // disprove notes that the server says, over l, that a send had no effect.
 func (r *record) disprove(l *link) {
 	if l.is(up) {
@@ -67,11 +76,14 @@ func (r *record) run(key string) {
 	r.keys[key] = true
 }
 
-func (r *record) String() string {
-	result := "completed"
+func (r *record) result() string {
 	if r.err != nil {
-		result = r.err.Error()
+		return r.err.Error()
 	}
+	return "completed"
+}
+
+func (r *record) String() string {
 	return fmt.Sprintf("%d sends (%d disproved), %d runs, %d effects, waited %v, met %q: %s",
-		r.sends, r.disproved, r.runs, r.effects, r.waited, r.met, result)
+		r.sends, r.disproved, r.runs, r.effects, r.waited, r.met, r.result())
 }

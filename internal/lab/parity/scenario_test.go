@@ -166,6 +166,8 @@ func (s *scenario) allows(f *fault) bool {
 	switch {
 	case f.only != "" && f.only != s.version, f.shared && !first && !alone:
 		return false
+	case f.shared && !alone && s.version == http2Only: // calls that dial together race for a connection
+		return s.pool == warm
 	case f == refusedDial: // only where every client has to dial
 		return alone && (first && (s.pool == cold || s.pool == closed) || !first && s.idle <= 1 && before[len(before)-1].closes)
 	case f == brokenAtPick: // only where net/http shows that nothing was written

@@ -42,25 +42,26 @@ func (sum *tally) add(s *scenario, o outcome) {
 		sum.calls++
 		for _, c := range everyClient {
 			r, score := o[c.name][i], sum.scores[c.name]
-			harm := r.harm(c.ours && s.addsKey(c.name))
 			score.repeated += max(r.effects-1, 0)
 			if r.completed() {
-				if score.completed++; harm == "" {
-					score.safely++
-				}
+				score.completed++
 			}
-			switch {
-			case c.ours && harm != "":
-				sum.report(s, o, i, c.name, harm, "")
-			case c.ours:
-				sum.compare(s, o, i, c.name)
+			if r.completedSafely() {
+				score.safely++
+			}
+			if c.ours {
+				sum.judge(s, o, i, c.name)
 			}
 		}
 	}
 }
 
-// compare counts a call once, however many peers it was lost to.
-func (sum *tally) compare(s *scenario, o outcome, i int, name string) {
+// judge counts a call of one of our clients at most once, however many peers it was lost to.
+func (sum *tally) judge(s *scenario, o outcome, i int, name string) {
+	if harm := o[name][i].harm(); harm != "" {
+		sum.report(s, o, i, name, harm, "")
+		return
+	}
 	var excuse string
 	for _, rival := range s.rivals(name) {
 		m := match{scenario: s, client: name, rival: rival, ours: o[name][i], theirs: o[rival][i]}
@@ -79,8 +80,8 @@ func (sum *tally) compare(s *scenario, o outcome, i int, name string) {
 
 func (sum *tally) report(s *scenario, o outcome, i int, name string, b breach, detail string) {
 	cause := string(s.pool)
-	if met := o[name][0].met; len(met) > 0 {
-		cause = met[len(met)-1].name
+	if f := o[name][0].lastFault(); f != healthy {
+		cause = f.name
 	}
 	if i > 0 {
 		cause += " (of another call)"
@@ -98,7 +99,9 @@ func story(s *scenario, o outcome, i int) string {
 	var b strings.Builder
 	fmt.Fprintf(&b, "seed %d: %v\ncall %d: %v\n", s.seed, s, i, s.calls[i])
 	for _, c := range everyClient {
-		fmt.Fprintf(&b, "  %-17s %v\n", c.name+":", o[c.name][i])
+		if records := o[c.name]; records != nil {
+			fmt.Fprintf(&b, "  %-17s %v\n", c.name+":", records[i])
+		}
 	}
 	fmt.Fprintf(&b, "to repeat it: go test ./internal/lab/parity -run Parity -v -seed %d -calls 1", s.seed)
 	return b.String()

@@ -13,11 +13,15 @@ import (
 	"net/http/httptrace"
 	"path"
 	"strconv"
+	"strings"
 	"sync"
 	"time"
 )
 
-const host = "origin.test"
+const (
+	host      = "origin.test"
+	keyHeader = "Idempotency-Key"
+)
 
 // A world is the server and the network that one client has to itself, for one scenario.
 type world struct {
@@ -116,7 +120,13 @@ func (w *world) dial(ctx context.Context, _, _ string) (net.Conn, error) {
 func (w *world) fillPool(base *http.Transport) {
 	var wg sync.WaitGroup
 	for range w.idle {
-		wg.Go(func() { _ = must((&http.Client{Transport: base}).Head(w.url(opener))).Body.Close() })
+		wg.Go(func() {
+			resp, err := (&http.Client{Transport: base}).Head(w.url(opener))
+			if err != nil {
+				panic(err)
+			}
+			_ = resp.Body.Close()
+		})
 	}
 	wg.Wait()
 	time.Sleep(time.Second)
@@ -163,6 +173,11 @@ func watch(ctx context.Context, r *record) context.Context {
 				l.fail(broken, nil)
 			}
 			time.Sleep(2 * latency) // and the client of the fault
+		},
+		WroteHeaderField: func(name string, _ []string) {
+			if strings.EqualFold(name, keyHeader) {
+				r.update(func() { r.keyed = true })
+			}
 		},
 		WroteHeaders: func() {
 			r.update(func() {
