@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"runtime/debug"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -22,6 +23,10 @@ var errWrongBytes = errors.New("the reply ended well, but with other bytes than 
 
 // play makes the calls of s through c, in a world and a time of their own.
 func play(t *testing.T, s *scenario, c client) (records []*record) {
+	defer time.AfterFunc(2*time.Minute, func() { // of real time, for what takes a millisecond
+		debug.SetTraceback("all")
+		panic(fmt.Sprintf("%s, seed %d: fake time stands still; look for a goroutine that waits for a mutex", c.name, s.seed))
+	}).Stop()
 	defer func() {
 		if p := recover(); p != nil { // synctest has found a goroutine that never ends
 			panic(fmt.Sprintf("%s, seed %d: %v", c.name, s.seed, p))

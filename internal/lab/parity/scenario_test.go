@@ -153,7 +153,8 @@ func (s *scenario) drawCall(d dice, index int, inCrowd bool) *call {
 	if c.kind != get && c.kind != head && c.kind != upgrade && !d.oneIn(5) {
 		c.source, c.upload = oneOf(d, inMemory, inMemory, reopened, seekable, oneShot), drawBody(d, index+1)
 		// A client that buffers a slow upload sends it later, and so would miss the fault of another call.
-		c.upload.slow = c.upload.slow && c.source != inMemory && !inCrowd
+		// A Transport reads a seekable one under a mutex, and fake time stands still while anyone waits for that.
+		c.upload.slow = c.upload.slow && !inCrowd && (c.source == reopened || c.source == oneShot)
 		c.upload.chunked = c.upload.chunked && c.source != inMemory
 	}
 	return c
