@@ -112,17 +112,17 @@ func (c *h2Conn) open(f *http2.MetaHeadersFrame) {
 	}
 	r := c.world.recordOf(req)
 	if c.goingAway {
-		r.disprove(c.link)
+		r.ignore(c.link)
 		return
 	}
 	fault := r.nextFault(arrived)
 	switch fault {
 	case goAwayBelow:
-		r.disprove(c.link)
+		r.ignore(c.link)
 		c.goAway()
 		return
 	case refusedStream:
-		r.disprove(c.link)
+		r.ignore(c.link)
 		_ = c.framer.WriteRSTStream(f.StreamID, http2.ErrCodeRefusedStream)
 		return
 	}

@@ -85,7 +85,7 @@ var exemptions = []exemption{
 
 	// What go-retryablehttp does, and a Transport is documented not to. None excuses a loss to net/http.
 	{"MaxAttempts was spent, and go-retryablehttp sent more, since it does not count net/http's re-sends", func(m match) bool {
-		return m.rival == retryableHTTP.name && m.outspent(m.attempts)
+		return m.rival == retryableHTTP.name && m.outspent(m.attempts) && m.ours.tries()-m.ours.ignored >= m.attempts
 	}},
 	{"A one-shot body of unknown length or over MaxBuffer had been sent; go-retryablehttp holds any body in memory", func(m match) bool {
 		c := m.ours.call
@@ -100,11 +100,11 @@ var exemptions = []exemption{
 // outspent reports whether we used up a limit, and the peer went beyond it.
 func (m match) outspent(limit int) bool { return m.ours.tries() >= limit && m.theirs.tries() > limit }
 
-// tries counts the sends, and the failures that came before anything was written.
+// tries counts the sends, the refused dials and the failed writes. A connection that was gone before it was used is no try.
 func (r *record) tries() int {
 	n := r.sends
 	for _, f := range r.met {
-		if f.stage < arrived {
+		if f == refusedDial || f == brokenAtPick {
 			n++
 		}
 	}

@@ -18,6 +18,7 @@ type record struct {
 	sends     int   // that were written to a connection, in part at least
 	keyed     bool  // a key was written too
 	disproved int   // of those, the ones that the client was told had no effect
+	ignored   int   // and of those, the ones that HTTP/2 turned away, by REFUSED_STREAM or GOAWAY
 	runs      int   // how often the server received the whole request and carried it out
 	effects   int   // of those, the ones that neither the method nor a key made harmless
 	keys      map[string]bool
@@ -62,6 +63,13 @@ func (r *record) lastFault() *fault {
 func (r *record) disprove(l *link) {
 	if l.is(up) {
 		r.update(func() { r.disproved++ })
+	}
+}
+
+// ignore is disprove for a send that the server never took up.
+func (r *record) ignore(l *link) {
+	if r.disprove(l); l.is(up) {
+		r.update(func() { r.ignored++ })
 	}
 }
 

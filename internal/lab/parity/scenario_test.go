@@ -171,8 +171,8 @@ func (s *scenario) allows(f *fault) bool {
 		return s.pool == warm
 	case f == refusedDial: // only where every client has to dial
 		return alone && (first && (s.pool == cold || s.pool == closed) || !first && s.idle <= 1 && before[len(before)-1].closes)
-	case f == brokenAtPick: // only where net/http shows that nothing was written
-		return first && alone && s.pool == warm
+	case f == brokenAtPick: // only where net/http shows that nothing was written, so the request must fit its buffer
+		return first && alone && s.pool == warm && len(s.calls[0].upload.encoded()) < 1000
 	}
 	return true
 }
