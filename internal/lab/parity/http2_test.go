@@ -112,17 +112,17 @@ func (c *h2Conn) open(f *http2.MetaHeadersFrame) {
 	}
 	r := c.world.recordOf(req)
 	if c.goingAway {
-		r.ignore(c.link)
+		r.ignore(c.link, goAwayBelow)
 		return
 	}
 	fault := r.nextFault(arrived)
 	switch fault {
 	case goAwayBelow:
-		r.ignore(c.link)
+		r.ignore(c.link, fault)
 		c.goAway()
 		return
 	case refusedStream:
-		r.ignore(c.link)
+		r.ignore(c.link, fault)
 		_ = c.framer.WriteRSTStream(f.StreamID, http2.ErrCodeRefusedStream)
 		return
 	}

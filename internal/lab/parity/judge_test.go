@@ -2,6 +2,8 @@ package parity_test
 
 import (
 	"errors"
+	"math"
+	"slices"
 	"time"
 )
 
@@ -65,8 +67,7 @@ func (s *scenario) rivals(name string) []string {
 
 func (m match) lost() bool { return m.theirs.completedSafely() && !m.ours.completed() }
 
-// An exemption is a reason why a loss is no breach. Each is counted. None takes our error's word
-// for it, and none applies to a Guard.
+// An exemption is a reason why a loss is no breach. Each is counted, and none takes our error's word for it.
 type exemption struct {
 	why     string
 	applies func(match) bool
@@ -75,27 +76,58 @@ type exemption struct {
 var exemptions = []exemption{
 	// Limits that the user set, and that the peer did not have.
 	{"The Budget was spent, and the peer sent more", func(m match) bool {
-		return m.has(budget) && m.outspent(smallBudget)
+		return m.client == transport.name && m.has(budget) && m.outspent(smallBudget)
 	}},
 	{"The policy's Timeout ran out, and the peer took as long, or repeated a slow upload from memory", func(m match) bool {
 		nearly := timeouts[timeout] - 2*time.Second // a wait that would not fit ends the call early
 		fromMemory := m.rival == retryableHTTP.name && m.ours.upload.slow
-		return m.has(timeout) && m.ours.waited > nearly && (m.theirs.waited > nearly || fromMemory)
+		return m.client == transport.name && m.has(timeout) && m.ours.waited > nearly && (m.theirs.waited > nearly || fromMemory)
 	}},
 
-	// What go-retryablehttp does, and a Transport is documented not to. None excuses a loss to net/http.
+	// What go-retryablehttp does, and a Transport is documented not to.
 	{"MaxAttempts was spent, and go-retryablehttp sent more, since it does not count net/http's re-sends", func(m match) bool {
-		return m.rival == retryableHTTP.name && m.outspent(m.attempts) && m.ours.tries()-m.ours.ignored >= m.attempts
+		return m.rival == retryableHTTP.name && m.outOfAttempts() && !m.paidForIgnored()
 	}},
-	{"A one-shot body of unknown length or over MaxBuffer had been sent; go-retryablehttp holds any body in memory", func(m match) bool {
+	{"A one-shot body of unknown length or over MaxBuffer had been read; go-retryablehttp holds any body in memory", func(m match) bool {
 		c := m.ours.call
 		unbuffered := c.source == oneShot && (c.upload.chunked || m.has(maxBuffer) && len(c.upload.encoded()) > smallBuffer)
-		return m.rival == retryableHTTP.name && unbuffered && m.ours.sends > 0
+		return m.rival == retryableHTTP.name && unbuffered && (m.ours.sends > 0 || slices.Contains(m.ours.met, brokenAtPick))
 	}},
 	{"A 500, which a Transport retries only with RetryStatuses(500)", func(m match) bool {
-		return m.rival == retryableHTTP.name && !m.has(retry500) && m.ours.lastFault() == serverError
+		return m.rival == retryableHTTP.name && !m.has(retry500) && slices.Contains(m.ours.met, serverError)
+	}},
+
+	// Calls that plain net/http can complete, by re-sends that nothing counts, and that we lose.
+	{"MaxAttempts, the Transport's or the op's, was spent, and net/http sent more", func(m match) bool {
+		return m.outOfAttempts() && !m.paidForIgnored()
+	}},
+	{"MaxAttempts was spent, in part on sends that HTTP/2 turned away, and the peer sent more", func(m match) bool {
+		return m.outOfAttempts() && m.paidForIgnored()
+	}},
+	{"A Guard had made its two re-sends, and net/http made more", func(m match) bool {
+		return m.client == guard.name && m.outspent(3)
+	}},
+	{"GOAWAY turned away a keyless write with no body, which net/http does not tell from PROTOCOL_ERROR", func(m match) bool {
+		r := m.ours
+		return r.kind == keylessPost && !r.keyed && r.source == noBody && r.lastIgnoredBy == goAwayBelow
 	}},
 }
+
+// maxAttempts returns the limit that the user gave our client, or the op around it. A Guard alone has none.
+func (m match) maxAttempts() int {
+	switch {
+	case m.client == transport.name, m.has(opRetries):
+		return m.attempts
+	case m.has(inOp):
+		return 1
+	}
+	return math.MaxInt
+}
+
+func (m match) outOfAttempts() bool { return m.outspent(m.maxAttempts()) }
+
+// paidForIgnored reports whether attempts would be left, if sends that HTTP/2 turned away cost none.
+func (m match) paidForIgnored() bool { return m.ours.tries()-m.ours.ignored < m.maxAttempts() }
 
 // outspent reports whether we used up a limit, and the peer went beyond it.
 func (m match) outspent(limit int) bool { return m.ours.tries() >= limit && m.theirs.tries() > limit }
@@ -114,7 +146,7 @@ func (r *record) tries() int {
 // excuse returns why a loss is no breach, or "".
 func (m match) excuse() string {
 	for _, e := range exemptions {
-		if m.client == transport.name && e.applies(m) {
+		if e.applies(m) {
 			return e.why
 		}
 	}

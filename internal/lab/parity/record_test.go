@@ -14,15 +14,17 @@ type record struct {
 	mu  sync.Mutex
 	met []*fault // the part of the script that has been used
 
-	link      *link // the latest that the client picked
-	sends     int   // that were written to a connection, in part at least
-	keyed     bool  // a key was written too
-	disproved int   // of those, the ones that the client was told had no effect
-	ignored   int   // and of those, the ones that HTTP/2 turned away, by REFUSED_STREAM or GOAWAY
-	runs      int   // how often the server received the whole request and carried it out
-	effects   int   // of those, the ones that neither the method nor a key made harmless
-	keys      map[string]bool
-	garbled   bool // the server received a whole body that is not the caller's
+	link          *link // the latest that the client picked
+	sends         int   // that were written to a connection, in part at least
+	keyed         bool  // a key was written too
+	disproved     int   // of those, the ones that the client was told had no effect
+	ignored       int   // and of those, the ones that HTTP/2 turned away, by REFUSED_STREAM or GOAWAY
+	lastIgnoredBy *fault
+
+	runs    int // how often the server received the whole request and carried it out
+	effects int // of those, the ones that neither the method nor a key made harmless
+	keys    map[string]bool
+	garbled bool // the server received a whole body that is not the caller's
 
 	waited time.Duration // for the headers of the last response
 	err    error         // nil if the caller read the whole of a good response
@@ -67,9 +69,9 @@ func (r *record) disprove(l *link) {
 }
 
 // ignore is disprove for a send that the server never took up.
-func (r *record) ignore(l *link) {
+func (r *record) ignore(l *link, by *fault) {
 	if r.disprove(l); l.is(up) {
-		r.update(func() { r.ignored++ })
+		r.update(func() { r.ignored, r.lastIgnoredBy = r.ignored+1, by })
 	}
 }
 

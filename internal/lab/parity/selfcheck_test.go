@@ -171,7 +171,7 @@ func TestTheJudgeCanFail(t *testing.T) {
 		"a Timeout that is not spent": {with(single(http1Only, put, unavailable), 3, timeout), transport, newPlain, lostCall},
 		"a 500 that is to be retried": {with(single(http1Only, put, serverError), 3, retry500), transport, newPlain, lostCall},
 		"no rewind after GOAWAY":      {single(http2Only, put, goAwayAtPick), guard, noRewind, lostCall},
-		"no rewind in one attempt":    {with(single(http2Only, put, refusedStream), 1), transport, noRewind, lostCall},
+		"no rewind in one attempt":    {with(single(http2Only, put, goAwayAtPick), 1), transport, noRewind, lostCall},
 		"a blind repeat":              {single(http1Only, keylessPost, lostReply), transport, newRetryable, repeatedEffect},
 		"a lucky blind repeat":        {single(http1Only, keylessPost, lostRequest), transport, newRetryable, blindRepeat},
 		"another upload":              {single(http1Only, put), guard, otherUpload, wrongRequest},

@@ -15,7 +15,7 @@ type outcome map[string][]*record
 type tally struct {
 	calls    int
 	scores   map[string]*score // by client
-	excused  map[string]int    // by exemption
+	excused  map[[2]string]int // by client and exemption
 	findings map[string]*finding
 }
 
@@ -30,7 +30,7 @@ type finding struct {
 }
 
 func newTally() *tally {
-	sum := &tally{scores: map[string]*score{}, excused: map[string]int{}, findings: map[string]*finding{}}
+	sum := &tally{scores: map[string]*score{}, excused: map[[2]string]int{}, findings: map[string]*finding{}}
 	for _, c := range everyClient {
 		sum.scores[c.name] = new(score)
 	}
@@ -74,7 +74,7 @@ func (sum *tally) judge(s *scenario, o outcome, i int, name string) {
 		}
 	}
 	if excuse != "" {
-		sum.excused[excuse]++
+		sum.excused[[2]string{name, excuse}]++
 	}
 }
 
@@ -127,9 +127,9 @@ func (sum *tally) tables() string {
 		s := sum.scores[c.name]
 		fmt.Fprintf(&b, "| %s | %.2f%% | %.2f%% | %d |\n", c.name, percent(s.completed), percent(s.safely), s.repeated)
 	}
-	b.WriteString("\n| Why a peer completed a call safely and Transport did not | Calls |\n|---|--:|\n")
+	b.WriteString("\n| Why a peer completed a call safely and ours did not | Transport | Guard |\n|---|--:|--:|\n")
 	for _, e := range exemptions {
-		fmt.Fprintf(&b, "| %s | %d |\n", e.why, sum.excused[e.why])
+		fmt.Fprintf(&b, "| %s | %d | %d |\n", e.why, sum.excused[[2]string{transport.name, e.why}], sum.excused[[2]string{guard.name, e.why}])
 	}
 	return b.String()
 }
