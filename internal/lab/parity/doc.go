@@ -6,6 +6,8 @@
 //	go test ./internal/lab/parity -run Parity -v -calls 100000 -timeout 1h  # prints the tables
 //	go test ./internal/lab/parity -run Parity -v -seed 17 -calls 1          # one scenario
 //
+// Some losses are known and counted, and do not fail it: judge_test.go lists them.
+//
 // A seed fixes one scenario, of one call or a few dozen. The network is in memory and time is
 // fake, so a scenario takes the same course each time, but for goroutines that wake at one instant.
 //

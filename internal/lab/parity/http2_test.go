@@ -50,7 +50,8 @@ func (w *world) serveHTTP2(conn net.Conn) {
 	defer conn.Close()
 	c := &h2Conn{world: w, link: linkOf(conn), framer: http2.NewFramer(conn, conn), streams: map[uint32]*h2Stream{}}
 	c.encoder, c.framer.ReadMetaHeaders = hpack.NewEncoder(&c.block), hpack.NewDecoder(4096, nil)
-	if c.framer.WriteSettings() != nil {
+	// Each stream keeps its small window. The connection's is large, or uploads would race for it.
+	if c.framer.WriteSettings() != nil || c.framer.WriteWindowUpdate(0, 1<<30) != nil {
 		return
 	}
 	c.link.onShutdown(func() {
@@ -86,9 +87,6 @@ func (c *h2Conn) receive(frame http2.Frame) {
 	case *http2.MetaHeadersFrame:
 		c.open(f)
 	case *http2.DataFrame:
-		if f.Length > 0 {
-			_ = c.framer.WriteWindowUpdate(0, f.Length)
-		}
 		if s != nil {
 			s.receive(f.Data(), f.StreamEnded())
 		}

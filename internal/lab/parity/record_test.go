@@ -14,12 +14,12 @@ type record struct {
 	mu  sync.Mutex
 	met []*fault // the part of the script that has been used
 
-	link          *link // the latest that the client picked
-	sends         int   // that were written to a connection, in part at least
-	keyed         bool  // a key was written too
-	disproved     int   // of those, the ones that the client was told had no effect
-	ignored       int   // and of those, the ones that HTTP/2 turned away, by REFUSED_STREAM or GOAWAY
-	lastIgnoredBy *fault
+	link          *link  // the latest that the client picked
+	keyed         bool   // the client wrote a key
+	sends         int    // that were written to a connection, in part at least
+	disproved     int    // of those, the ones that the client was told had no effect
+	ignored       int    // and of those, the ones that HTTP/2 turned away
+	lastIgnoredBy *fault // refusedStream, or goAwayBelow for any GOAWAY
 
 	runs    int // how often the server received the whole request and carried it out
 	effects int // of those, the ones that neither the method nor a key made harmless
