@@ -181,9 +181,10 @@ func (e *end) SetReadDeadline(t time.Time) error {
 	if e.closed {
 		return net.ErrClosed
 	}
-	if e.deadline = t; !t.IsZero() {
+	if e.deadline = t; t.After(time.Now()) { // a timer that is due already can crash synctest under the race detector
 		time.AfterFunc(time.Until(t), e.link.wake)
 	}
+	e.link.changed.Broadcast()
 	return nil
 }
 
