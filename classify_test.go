@@ -265,6 +265,7 @@ func TestRetryIfKeepsWhatANestedCallSaw(t *testing.T) {
 		"worth it":           {always, status(404), codedError(404), 3, notSent},
 		"not worth it":       {never, status(429), codedError(429), 1, rejected},
 		"an opaque error":    {always, status(429), errBoom, 3, throttled},
+		"another write":      {always, status(404), errBoom, 1, transient},
 		"another reply":      {always, status(404), codedError(429), 1, retry.Verdict{Class: retry.ClassThrottled}},
 		"a lost reply":       {always, errLost, errBoom, 1, transient},
 		"another classifier": {func(error) retry.Verdict { return transient }, status(404), codedError(404), 1, transient},

@@ -35,7 +35,7 @@ func (j *judge) classify(err error, nested *nest.Evidence) (v Verdict, recognise
 
 	// 2. The policy's classifier, which is asked about a join part by part.
 	joined, recognised := j.classifyJoin(c.parts)
-	if recognised {
+	if recognised && !c.batch {
 		v = v.or(joined)
 	} else if v.Class == ClassUnknown && j.classifier != nil {
 		v = v.or(j.classifier(err))
@@ -51,6 +51,9 @@ func (j *judge) classify(err error, nested *nest.Evidence) (v Verdict, recognise
 	if v.Class == ClassUnknown {
 		listed = lookUp(err, j.kind == nest.Keyed)
 		v = v.or(listed.Verdict)
+	}
+	if v.Class == ClassUnknown && recognised { // the parts of a batch, which may be mere details of a known whole
+		v = v.or(joined)
 	}
 	if c.call != nil && !c.markedOutsideCall {
 		v.Effect = c.call.Effect
@@ -94,7 +97,10 @@ func (j *judge) classify(err error, nested *nest.Evidence) (v Verdict, recognise
 // A classifier may mean its unknown effect, so it is shown that proof, and must pass it on, as RetryIf does.
 func (j *judge) withProof(v Verdict, err error, nested *nest.Evidence) Verdict {
 	plain, _ := (&judge{kind: j.kind, now: j.now, timedOut: j.timedOut}).classify(err, nested)
-	if plain.Effect != EffectNone || j.classifier(Mark(err, Verdict{Effect: EffectNone})).Effect != EffectNone {
+	// The proof may be another request's. Unless err quotes that reply, it allows no repeat that it would not by default.
+	quoted := errorChain.LookUp(err)
+	widens := v.Class.retryable() && !plain.Class.retryable() && (quoted.Status == 0 || !quoted.SameReply(errorChain.LookUp(nested.Last)))
+	if plain.Effect != EffectNone || widens || j.classifier(Mark(err, Verdict{Effect: EffectNone})).Effect != EffectNone {
 		return v
 	}
 	if v.Effect = EffectNone; v.Class.retryable() && plain.Class.retryable() {
@@ -147,6 +153,7 @@ type chain struct {
 	markedOutsideCall bool // a marker around that call gives the effect in its place
 
 	parts []error // of the join or batch that ends the chain, if one does
+	batch bool    // they speak only if the whole is unknown
 }
 
 //nolint:errorlint // it visits each link by itself
@@ -172,9 +179,16 @@ func readChain(err error) (c chain) {
 			}
 		default:
 			c.parts = known.Parts(err)
+			_, join := err.(interface{ Unwrap() []error })
+			c.batch = !join && c.parts != nil && !slices.ContainsFunc(c.parts, isMarked)
 		}
 	}
 	return c
+}
+
+func isMarked(err error) bool {
+	m, ok := errors.AsType[*marked](err)
+	return ok && m.verdict.Class != ClassUnknown
 }
 
 // cause returns the next link in err's chain. For a nested call that is its
@@ -267,10 +281,14 @@ func writesIn(err error, op *nest.Call, key Key) (w nest.Write) {
 				w |= nest.Final
 			}
 			if parts := known.Parts(err); parts != nil {
+				explained := false
 				for _, part := range parts {
-					w |= writesIn(part, op, key)
+					w, explained = w|writesIn(part, op, key), explained || errors.Is(part, ErrUncertain)
 				}
-				return w
+				if explained {
+					return w
+				}
+				next = nil
 			}
 			// Nor does a bare ErrUncertain.
 			if next == nil && errors.Is(err, ErrUncertain) {

@@ -38,7 +38,7 @@ func (s *send) explainAnswer(f *outgoing.SendError, now time.Time) {
 		return
 	}
 
-	f.Uncertain = f.Uncertain || s.answersLaterSend()
+	f.Uncertain, f.TooLarge = f.Uncertain || s.answersLaterSend(), resp.StatusCode == http.StatusRequestEntityTooLarge
 	status := statusErrorFor(s.req.Method, resp, now)
 	if s.awsCode != nil {
 		status.Err = s.awsCode

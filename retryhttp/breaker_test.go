@@ -92,3 +92,18 @@ func TestDeadHostKeepsItsBreakerAmongIdleOnes(t *testing.T) {
 	}
 	assert.Equal(t, 20, reached)
 }
+
+func TestEachLostHTTP1ConnectionCounts(t *testing.T) {
+	protocol(1).inFleet(t, func(t *testing.T, f *fleet) {
+		f.play(stall)
+		client := f.client(retryhttp.Transport{Policy: retry.Policy{MaxAttempts: 1, Breaker: new(retry.Breaker)}})
+		var wg sync.WaitGroup
+		for range 30 {
+			wg.Go(func() { assert.Error(t, call(client, request(t.Context(), "POST", bubbleURL, "x"))) })
+		}
+		synctest.Wait()
+		f.each(func(c *breakableConn) { _ = c.far.Close() })
+		wg.Wait()
+		assert.ErrorIs(t, call(client, request(patient(t), "GET", bubbleURL, "")), retry.ErrOpen)
+	})
+}

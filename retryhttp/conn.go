@@ -4,11 +4,10 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
-	"io"
 	"net"
 	"net/http"
 	"reflect"
-	"time"
+	"syscall"
 )
 
 // This file has what can be learned from a connection that net/http has taken.
@@ -22,10 +21,20 @@ func speaksHTTP2(base http.RoundTripper, conn net.Conn) bool {
 	return ok && t.Protocols != nil && t.Protocols.UnencryptedHTTP2() && !t.Protocols.HTTP1()
 }
 
-// isClosed is for an HTTP/1 connection, on which net/http's client sets no write deadlines.
+// isClosed is false for a connection that does not show its socket.
 func isClosed(conn net.Conn) bool {
-	err := conn.SetWriteDeadline(time.Time{})
-	return errors.Is(err, net.ErrClosed) || errors.Is(err, io.ErrClosedPipe)
+	if secure, ok := conn.(*tls.Conn); ok {
+		conn = secure.NetConn()
+	}
+	socket, ok := conn.(syscall.Conn)
+	if !ok {
+		return false
+	}
+	raw, err := socket.SyscallConn()
+	if err == nil {
+		err = raw.Control(func(uintptr) {})
+	}
+	return errors.Is(err, net.ErrClosed)
 }
 
 // isQUIC reports whether conn only stands for an HTTP/3 connection, and must not be touched.

@@ -56,6 +56,7 @@
 //
 // In a chain of httputil.ReverseProxy, only the proxy nearest the origin resumes a download, and
 // says so by the header Resumed-By-Proxy. The others leave a cut to the final client.
+// As for any failure, each needs [Handler] to keep the next from multiplying its attempts.
 //
 // A failed response is read for at most 64 KiB and 250ms, so that its connection can be reused.
 //

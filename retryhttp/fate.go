@@ -29,23 +29,34 @@ const (
 
 var errResend = retry.Transient(errors.New("the connection or stream was lost before a reply came"))
 
-// explain returns Base's error, marked with what the wire proves, and the request's fate.
+// explain returns the request's fate, and Base's error, marked with what the wire proves.
 func (w *wire) explain(err error) (fate, error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
+	f, err := w.prove(err)
+	if w.nested.Load() {
+		f = failed
+	}
+	return f, err
+}
+
+func (w *wire) prove(err error) (fate, error) {
 	if w.vetoed != nil {
 		err = errResend
 	}
 	err = midExchange(err)
-	if w.latest.resend && w.neverLeft(err) {
-		w.latest.resend = false
-		w.resends--
-	}
 	switch text, one := err.Error(), w.conns == 1 && w.latest.awaiting; {
 	case !w.sought && w.conns == 0 && malformed(text):
 		return failed, retry.Rejected(err)
-	case w.conns == 0 && (w.unsent > 0 || w.skipped) && lostConnection(err), one && w.neverLeft(err):
+	case w.conns == 0 && (w.unsent > 0 || w.skipped) && lostConnection(err):
 		return unsent, retry.NotSent(err)
+	case one && w.neverLeft(err):
+		if c := w.latest; !c.reused && w.send.unsent > 0 && !speaksHTTP2(w.send.exchange.base, c.conn) { // the server may be closing them all
+			return failed, retry.NotSent(err)
+		}
+		return unsent, retry.NotSent(err)
+	case w.latest.resend && w.latest.conn != nil && w.neverLeft(err): // but an earlier send did
+		return unsent, err
 	case w.conns == 0 && (w.sought || known.IsTokenFailure(err)):
 		// A dial error alone would prove nothing, but this is the whole RoundTrip.
 		return failed, retry.Mark(err, retry.Verdict{Effect: retry.EffectNone})
@@ -59,18 +70,19 @@ func (w *wire) explain(err error) (fate, error) {
 	return failed, err
 }
 
-var plainChain = known.Chain{Next: errors.Unwrap, Reply: func(error) (known.Reply, bool) { return known.Reply{}, false }}
-
 // lostConnection reports whether err is what net/http, or a veto, makes of a connection that is gone.
 func lostConnection(err error) bool {
-	return errors.Is(err, errResend) || plainChain.IsLostConnection(midExchange(err))
+	return errors.Is(err, errResend) || known.Plain.IsLostConnection(midExchange(err))
 }
+
+// closedIdle is the error of a connection that net/http closed before it had handed it the request.
+const closedIdle = "http: server closed idle connection"
 
 // neverLeft reports whether err shows that nothing went down the latest connection. A hook that
 // has not run is proof only once net/http has stopped writing, which a cancellation does not wait for.
 func (w *wire) neverLeft(err error) bool {
 	for link := err; link != nil; link = errors.Unwrap(link) {
-		if reflect.TypeOf(link).String() == "http.nothingWrittenError" {
+		if reflect.TypeOf(link).String() == "http.nothingWrittenError" || link.Error() == closedIdle && w.isDirect() {
 			return true
 		}
 	}
@@ -100,7 +112,7 @@ func isReplayable(req *http.Request) bool {
 // staysOnlyIfRefused reports whether a re-send down next follows a REFUSED_STREAM. After a GOAWAY, and
 // after a PROTOCOL_ERROR, which promises nothing, HTTP/2 takes another connection.
 func (w *wire) staysOnlyIfRefused(next net.Conn) bool {
-	return w.isDirect() && sameConn(next, w.latest.conn) && !isQUIC(next)
+	return w.isDirect() && !w.latest.http1 && reflect.ValueOf(next).Comparable() && next == w.latest.conn && !isQUIC(next)
 }
 
 func (w *wire) isDirect() bool {

@@ -6,8 +6,9 @@ import (
 	"github.com/retry/retry"
 )
 
-// Guard is an http.RoundTripper to put under an SDK that has a retry loop of its
-// own. It never retries: it only makes those of net/http's own re-sends that are safe. For the op that the request's context belongs to, it
+// Guard is an http.RoundTripper to put under an SDK that has a retry loop of its own. It adds
+// no retries to the re-sends that net/http would make, and allows only those that are safe.
+// For the op that the request's context belongs to, it
 //
 //   - counts each send against the budgets and the attempt limits;
 //   - refuses a send that is over them, or that could repeat a write's effect;

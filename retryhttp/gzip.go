@@ -25,7 +25,7 @@ func askForGzip(base http.RoundTripper, req *http.Request) *http.Request {
 
 // unpack makes resp, the answer to a request from askForGzip, what net/http would have returned.
 func unpack(resp *http.Response) {
-	if resp.ContentLength == 0 || !strings.EqualFold(resp.Header.Get("Content-Encoding"), "gzip") {
+	if empty := resp.ContentLength == 0 || resp.StatusCode == http.StatusNotModified; empty || !strings.EqualFold(resp.Header.Get("Content-Encoding"), "gzip") {
 		return
 	}
 	resp.Header.Del("Content-Encoding")

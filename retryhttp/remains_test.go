@@ -2,7 +2,9 @@ package retryhttp_test
 
 import (
 	"bytes"
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -42,21 +44,23 @@ func hidden(req *http.Request) *http.Request {
 func TestOnlyWhatWasLeftUnreadIsASpentBody(t *testing.T) {
 	const size = 1 << 20
 	for name, c := range map[string]struct {
-		read    int64
-		hide    bool
-		framing int // bytes around the caller's, in an aws-chunked body
-		second  func(first *bytes.Reader) io.Reader
-		stored  []int
+		read   int64
+		hide   bool
+		status int // 413 unless it is set
+		second func(first *bytes.Reader) io.Reader
+		stored []int
 	}{
-		"the rest":          {read: 1000, second: func(first *bytes.Reader) io.Reader { return first }},
-		"the rest, hidden":  {read: 1000, hide: true, second: func(first *bytes.Reader) io.Reader { return first }},
-		"the rest, framed":  {read: 9000, hide: true, framing: 100, second: func(first *bytes.Reader) io.Reader { return bytes.NewReader(make([]byte, first.Len()+100)) }},
-		"half":              {read: size / 2, second: func(*bytes.Reader) io.Reader { return bytes.NewReader(make([]byte, size/2)) }, stored: []int{size / 2}},
-		"half, hidden":      {read: 1000, hide: true, second: func(*bytes.Reader) io.Reader { return bytes.NewReader(make([]byte, size/2)) }, stored: []int{size / 2}},
-		"half, same reader": {read: 1000, second: func(first *bytes.Reader) io.Reader { first.Reset(make([]byte, size/2)); return first }, stored: []int{size / 2}},
+		"the rest":             {read: 1000, second: func(first *bytes.Reader) io.Reader { return first }},
+		"the rest, hidden":     {read: 1000, hide: true, second: func(first *bytes.Reader) io.Reader { return first }},
+		"the rest, framed":     {read: 9000, hide: true, status: 503, second: func(first *bytes.Reader) io.Reader { return bytes.NewReader(make([]byte, first.Len()+100)) }},
+		"the rest, read ahead": {read: 9000, hide: true, status: 503, second: func(first *bytes.Reader) io.Reader { return bytes.NewReader(make([]byte, first.Len()-500_000)) }},
+		"half, after a 503":    {read: 1000, status: 503, second: func(*bytes.Reader) io.Reader { return bytes.NewReader(make([]byte, size/2)) }, stored: []int{size / 2}},
+		"half":                 {read: size / 2, second: func(*bytes.Reader) io.Reader { return bytes.NewReader(make([]byte, size/2)) }, stored: []int{size / 2}},
+		"half, hidden":         {read: 1000, hide: true, second: func(*bytes.Reader) io.Reader { return bytes.NewReader(make([]byte, size/2)) }, stored: []int{size / 2}},
+		"half, same reader":    {read: 1000, second: func(first *bytes.Reader) io.Reader { first.Reset(make([]byte, size/2)); return first }, stored: []int{size / 2}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			base, stored := impatient(c.read, http.StatusRequestEntityTooLarge)
+			base, stored := impatient(c.read, cmp.Or(c.status, http.StatusRequestEntityTooLarge))
 			first := bytes.NewReader(make([]byte, size))
 			err := instant.Do(t.Context(), retry.Idempotent(func(ctx context.Context) error {
 				var body io.Reader = first
@@ -66,9 +70,6 @@ func TestOnlyWhatWasLeftUnreadIsASpentBody(t *testing.T) {
 				req, _ := http.NewRequestWithContext(ctx, http.MethodPut, bubbleURL, body)
 				if c.hide {
 					req = hidden(req)
-				}
-				if c.framing > 0 {
-					req.Header.Set("Content-Encoding", "aws-chunked")
 				}
 				err := call(&http.Client{Transport: &retryhttp.Guard{Base: base}}, req)
 				if attempt, _ := retry.AttemptFrom(ctx); attempt.Number == 1 {
@@ -81,6 +82,31 @@ func TestOnlyWhatWasLeftUnreadIsASpentBody(t *testing.T) {
 				assert.ErrorContains(t, err, "an earlier attempt has read this body")
 			}
 		})
+	}
+}
+
+func TestRestIsRefusedAfterOtherReadersWereSent(t *testing.T) {
+	for name, c := range map[string]struct{ status, tries int }{"an SDK's loop": {503, 2}, "a redirect": {307, 1}} {
+		answers := []int{c.status, 503}
+		client := &http.Client{Transport: &retryhttp.Guard{Base: roundTripFunc(func(r *http.Request) (*http.Response, error) {
+			require.NotEmpty(t, answers, "%s: %d bytes were sent", name, r.ContentLength)
+			_, _ = io.CopyN(io.Discard, r.Body, int64(1000*len(answers)))
+			resp := &http.Response{StatusCode: answers[0], Header: http.Header{"Location": {"/elsewhere"}}}
+			answers = answers[1:]
+			return resp, r.Body.Close()
+		})}}
+		unwound := bytes.NewReader(make([]byte, 1<<20))
+		assert.ErrorContains(t, retry.Policy{MaxAttempts: 9, Backoff: retry.Constant(0)}.Do(t.Context(), retry.Idempotent(func(ctx context.Context) (err error) {
+			req, _ := http.NewRequestWithContext(ctx, http.MethodPut, bubbleURL, unwound)
+			for range c.tries {
+				if err = call(client, req); errors.Is(err, retry.ErrInvalid) {
+					break
+				}
+				req = req.Clone(ctx)
+				req.Body, _ = req.GetBody()
+			}
+			return err
+		})), "an earlier attempt has read this body", name)
 	}
 }
 

@@ -9,7 +9,6 @@ import (
 	"io"
 	"net/http"
 	"os"
-	"sync/atomic"
 )
 
 const defaultMaxBuffer = 1 << 20
@@ -22,8 +21,6 @@ type requestBody struct {
 	peeked   bool       // get has been read, and may share its reader with unsent
 	buffered bool       // get reads a copy of ours
 	sent     *sentBytes // nil until a reader needs it
-
-	readings []*atomic.Int64 // how much the failed sends have read; see send.remains
 }
 
 func hasBody(req *http.Request) bool { return req.Body != nil && req.Body != http.NoBody }

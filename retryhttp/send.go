@@ -29,6 +29,7 @@ type send struct {
 	source *source       // around given; may be nil
 	lostAt time.Time     // when an earlier attempt lost an idle connection; zero if none has
 	unsent int           // the sends before it, in the same attempt, that never left
+	resent int           // and the re-sends that net/http made within those
 	fate   fate          // if there was no response
 
 	resp    *http.Response // nil if there was none, or once it has been passed on
@@ -45,7 +46,7 @@ var errUnsent = errors.New("not sent")
 func (s *send) do() (*send, error) {
 	err := s.getResponse()
 	for err == errUnsent { //nolint:errorlint // it is never wrapped
-		s = &send{exchange: s.exchange, call: s.call, req: s.req, attempt: s.attempt, lostAt: s.lostAt, unsent: s.unsent}
+		s = &send{exchange: s.exchange, call: s.call, req: s.req, attempt: s.attempt, lostAt: s.lostAt, unsent: s.unsent, resent: s.resends()}
 		err = s.getResponse()
 	}
 	return s, s.judge(err)
@@ -64,7 +65,8 @@ func (s *send) judge(err error) error {
 		return nil
 	}
 
-	f := &outgoing.SendError{Err: err, Remains: s.remains(), Last: x.body.spent(x.req), Resends: resends}
+	s.noteReading()
+	f := &outgoing.SendError{Err: err, Last: x.body.spent(x.req), Resends: resends}
 	if s.resp != nil {
 		s.explainAnswer(f, outgoing.ScopeOf(ctx).Now())
 	}
@@ -78,6 +80,7 @@ func (s *send) judge(err error) error {
 func (s *send) getResponse() error {
 	ctx := s.attempt
 	if outer, ok := ctx.Value(sendKey{}).(*send); ok {
+		outer.wire().nested.Store(true)
 		outer.wire().inner.Add(1)
 		defer outer.wire().inner.Add(-1)
 	}
@@ -144,7 +147,9 @@ func (s *send) explain(err error) error {
 	case c.lostStale(err) && s.lostAt.IsZero():
 		s.lostAt = time.Now()
 	}
-	s.fate, err = s.wire().explain(err)
+	if s.fate, err = s.wire().explain(err); c.http1 && lostConnection(err) {
+		err = known.LoneError{Err: err}
+	}
 	return err
 }
 

@@ -58,5 +58,5 @@ func (s *send) resends() int {
 	if w := s.wired.Load(); w != nil {
 		return w.resent()
 	}
-	return 0 // net/http has not seen it
+	return s.resent // net/http has not seen it
 }

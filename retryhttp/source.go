@@ -5,8 +5,6 @@ import (
 	"io"
 	"net/http"
 	"reflect"
-	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 )
@@ -114,10 +112,10 @@ const smallBody = 4 << 10
 func (s *send) lendBody() {
 	x, out := s.exchange, &s.out
 	s.given = out.Body
-	if !hasBody(out) || inMemory(out.Body) != nil && out.ContentLength > 0 && (out.ContentLength <= smallBody || !x.mayLeaveRemains()) {
+	if !hasBody(out) || inMemory(out.Body) != nil && out.ContentLength > 0 && (out.ContentLength <= smallBody || x.request.Unread == nil || x.body.buffered) {
 		return
 	}
-	s.source = &source{body: out.Body, read: new(atomic.Int64), kept: x.body.get == nil}
+	s.source = &source{body: out.Body, read: x.request.Unread.NewReading(), kept: x.body.get == nil}
 	out.Body = s.source
 	if _, seeks := s.given.(io.Seeker); seeks {
 		out.Body = seekingSource{s.source}
@@ -135,61 +133,16 @@ func (s *send) settleBody(failed bool) {
 	}
 }
 
-// bodyIsClosed reports whether net/http, if it tried another connection, would read the body that it has closed.
-func (s *send) bodyIsClosed() bool { return s.source != nil && s.out.GetBody == nil }
-
-// mayLeaveRemains reports whether an op around x could go on to send the unread end of its body.
-func (x *exchange) mayLeaveRemains() bool {
-	return x.scope.Nested() && x.request.Size > 0 && x.hedger == nil && !x.body.buffered
-}
-
-const (
-	maxReadings = 8
-
-	// maxFraming allows for what an SDK adds to the caller's bytes, and for what it reads ahead.
-	maxFraming = 128 << 10
-)
-
-// remains is for a send that has failed. It returns outgoing.SendError.Remains.
-func (s *send) remains() func(size int64) bool {
-	x := s.exchange
-	if !x.mayLeaveRemains() {
-		return nil
-	}
-	// Any of the sends may have had the caller's own reader, and net/http may still be reading.
-	if s.source != nil {
-		x.body.readings = append(x.body.readings, s.source.read)
-	} else if s.wire().carrier().over {
-		if view, ok := inMemory(s.given).(interface{ Len() int }); ok && view.Len() > 0 {
-			x.body.readings = append(x.body.readings, new(atomic.Int64))
-			x.body.readings[len(x.body.readings)-1].Store(x.request.Size - int64(view.Len()))
+// noteReading is for a send that has failed, with a small body in memory that has no source to count it.
+func (s *send) noteReading() {
+	if unread := s.exchange.request.Unread; unread != nil && s.source == nil && s.wire().carrier().over {
+		if view, ok := inMemory(s.given).(interface{ Len() int }); ok {
+			unread.NewReading().Store(s.exchange.request.Size - int64(view.Len()))
 		}
 	}
-	if len(x.body.readings) > maxReadings {
-		x.body.readings = slices.Delete(x.body.readings, 1, 2)
-	}
-	whole, slack := x.request.Size, int64(0)
-	readings := slices.DeleteFunc(slices.Clone(x.body.readings), func(read *atomic.Int64) bool { return read.Load() >= whole })
-	if len(readings) == 0 {
-		return nil
-	}
-	if x.request.Reader == 0 && isFramed(x.req.Header) {
-		slack = maxFraming
-	}
-	return func(size int64) bool {
-		return size < whole && slices.ContainsFunc(readings, func(read *atomic.Int64) bool {
-			unread := whole - read.Load()
-			return unread-slack <= size && size <= unread+slack
-		})
-	}
 }
 
-// isFramed reports whether a body with these headers is the caller's bytes inside others.
-func isFramed(h http.Header) bool {
-	return strings.Contains(encodingOf(h), "aws-chunked") || strings.HasPrefix(strings.ToLower(h.Get("Content-Type")), "multipart/")
-}
-
-// readerOf returns outgoing.Request.Reader for body.
+// readerOf returns the address of the reader in body, if that is in memory, and otherwise 0.
 func readerOf(body io.ReadCloser) uintptr {
 	if reflect.TypeOf(body) != nopCloser || inMemory(body) == nil {
 		return 0

@@ -8,6 +8,7 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptrace"
+	"os"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -305,7 +306,7 @@ func TestResendThatNeverLeftCostsNoAttempt(t *testing.T) {
 		trace.GotConn(httptrace.GotConnInfo{Conn: new(net.TCPConn)})
 		return nil, errors.New("http2: client conn could not be established")
 	})
-	assert.NoError(t, getters["Transport"](t.Context(), retry.Policy{MaxAttempts: 2, Backoff: retry.Constant(0)}, base, bubbleURL))
+	assert.NoError(t, getters["Transport"](t.Context(), retry.Policy{MaxAttempts: 2, Budget: 2, Backoff: retry.Constant(0)}, base, bubbleURL))
 }
 
 func TestUploadOverAClosedTLSConnectionIsRetried(t *testing.T) {
@@ -318,4 +319,67 @@ func TestUploadOverAClosedTLSConnectionIsRetried(t *testing.T) {
 		return o.base.RoundTrip(r)
 	})})
 	assert.NoError(t, call(client, request(t.Context(), "PUT", o.URL, "x")))
+}
+
+func TestGuardLeavesResendsToATransportInsideIt(t *testing.T) {
+	for want, p := range map[int64]retry.Policy{1: {NoRetries: true}, 2: {Budget: 2}, 3: {}} {
+		url, base, received := rudeServer(t, 100, frameReset, protocolError)
+		p.Backoff = retry.Constant(0)
+		client := &http.Client{Transport: &retryhttp.Guard{Base: &retryhttp.Transport{Base: base, Policy: p}}}
+		assert.Error(t, call(client, request(t.Context(), "POST", url, "x", keyHeader, "k")))
+		assert.Equal(t, want, received.Load())
+	}
+}
+
+func TestWrappersSecondTryDoesNotRepeatAWriteThatIsStillOnItsWay(t *testing.T) {
+	for _, hold := range []string{"taken", "begun"} {
+		eachProtocol(t, func(t *testing.T, p protocol) {
+			p.inFleet(t, func(t *testing.T, f *fleet) {
+				release, tries := make(chan struct{}), 0
+				wait := func() { <-release }
+				hedging := roundTripFunc(func(r *http.Request) (*http.Response, error) {
+					if tries++; tries > 1 {
+						return f.base.RoundTrip(r)
+					}
+					ours := *httptrace.ContextClientTrace(r.Context())
+					slow := ours
+					if hold == "taken" {
+						slow.GotConn = func(info httptrace.GotConnInfo) { ours.GotConn(info); wait() }
+					} else {
+						slow.WroteHeaderField = func(name string, values []string) { ours.WroteHeaderField(name, values); wait() }
+					}
+					var first sync.WaitGroup
+					first.Go(func() {
+						_ = call(&http.Client{Transport: f.base}, r.WithContext(httptrace.WithClientTrace(t.Context(), &slow)))
+					})
+					synctest.Wait()
+					defer first.Wait()
+					defer close(release)
+					return f.base.RoundTrip(r)
+				})
+
+				err := call(f.client(retryhttp.Transport{Base: hedging}), request(t.Context(), "POST", bubbleURL, ""))
+
+				synctest.Wait()
+				if err == nil {
+					assert.Len(t, f.received(), 1, hold)
+				} else {
+					assert.ErrorIs(t, err, retry.ErrUncertain, hold)
+					assert.LessOrEqual(t, len(f.received()), 1, hold)
+				}
+			})
+		})
+	}
+}
+
+func TestDialersWriteDeadlineStays(t *testing.T) {
+	protocol(1).inFleet(t, func(t *testing.T, f *fleet) {
+		f.each(func(c *breakableConn) { require.NoError(t, c.SetWriteDeadline(time.Now().Add(time.Second))) })
+		require.NoError(t, call(f.client(retryhttp.Transport{}), request(t.Context(), "PUT", bubbleURL, "x")))
+		time.Sleep(time.Minute)
+		f.each(func(c *breakableConn) {
+			_, err := c.Write([]byte("x"))
+			assert.ErrorIs(t, err, os.ErrDeadlineExceeded)
+		})
+	})
 }

@@ -26,21 +26,22 @@ type wire struct {
 	send   *send
 	scope  outgoing.Scope
 	inner  atomic.Int32 // the sends in progress of a Transport or Guard inside Base
+	nested atomic.Bool  // there has been one, so re-sends are its business
 
 	mu       sync.Mutex // hooks run on any goroutine
 	sought   bool       // net/http has looked for a connection
 	conns    int        // and has got this many that may have carried a request
 	latest   carrier
-	unsent   int       // the connections that failed before the request left
-	skipped  bool      // a connection was closed as a suspect
-	interim  int       // the 1xx replies so far
-	allowed  int       // the re-sends that the attempt limits leave room for
-	resends  int       // and those that were made
-	extras   int       // the scope's Extras that have had their connection
-	lostAt   time.Time // when the call first lost a connection
-	soughtAt time.Time // when net/http last looked for one since
-	vetoed   net.Conn  // the connection of a forbidden re-send
-	refused  bool      // that followed a refusal by the server
+	unsent   int        // the connections that failed before the request left
+	skipped  bool       // a connection was closed as a suspect
+	interim  int        // the 1xx replies so far
+	allowed  int        // the re-sends that the attempt limits leave room for
+	resends  int        // and those that were made
+	extras   int        // the scope's Extras that have had their connection
+	lostAt   time.Time  // when the call first lost a connection
+	soughtAt time.Time  // when net/http last looked for one since
+	vetoed   []net.Conn // the connections that the request must no longer go down
+	refused  bool       // the veto followed a refusal by the server
 }
 
 // A carrier is a connection that the request has taken, and how far the request got on it.
@@ -66,6 +67,9 @@ const (
 func newWire(s *send) *wire {
 	x := s.exchange
 	w := &wire{send: s, scope: outgoing.ScopeOf(s.attempt), lostAt: s.lostAt}
+	if s.resent > 0 { // it takes the place of the last of those
+		w.conns, w.resends, w.latest.resend = s.resent, s.resent, true
+	}
 	// A race keeps the count of its overlapping attempts itself. A Guard in an op
 	// keeps the count of an SDK's tries under the first hop's URL.
 	if x.hedger == nil && (!x.request.Guarded || !x.scope.Nested() || x.req.Response == nil) {
@@ -88,13 +92,19 @@ func (w *wire) getConn(string) {
 	}
 }
 
-// forgetUnsent is for when net/http looks for another connection. If
-// nothing went down the latest, it is as if that had never been taken.
+// forgetUnsent is for when net/http looks for another connection. If nothing went down the latest, it is as if
+// that had never been taken. A read then goes on. A write is stopped, for a new send to take its place:
+// net/http has closed its body, and a wrapper in Base may be looking while its first try is still queued.
 func (w *wire) forgetUnsent() {
-	if c := &w.latest; c.awaiting && w.vetoed == nil && w.unsent < maxUnsent && (!c.left || w.resendsOnlyUnwritten()) {
-		w.unsent++
-		w.conns--
-		c.awaiting = false
+	c := &w.latest
+	if !c.awaiting || w.vetoed != nil || w.unsent >= maxUnsent || c.left && !w.resendsOnlyUnwritten() {
+		return
+	}
+	w.unsent++
+	w.conns--
+	c.awaiting = false
+	if w.inner.Load() == 0 && (w.kind() != outgoing.Read || w.send.exchange.body.get == nil && hasBody(w.send.req)) {
+		w.veto(c.conn)
 	}
 }
 
@@ -106,7 +116,7 @@ func (w *wire) gotConn(info httptrace.GotConnInfo) {
 	read, resend := w.kind() == outgoing.Read, w.latest.awaiting
 	paid := w.latest.resend && !w.latest.left
 	switch {
-	case w.unsent > 0 && w.conns == 0 && w.send.bodyIsClosed():
+	case w.vetoed != nil:
 		w.veto(info.Conn)
 		return
 	case w.isNestedRetry(), resend && read && w.inner.Load() > 0: // the inner one counts, so nothing is paid twice
@@ -120,7 +130,7 @@ func (w *wire) gotConn(info httptrace.GotConnInfo) {
 		w.extras++
 		paid = true
 	default:
-		w.refused = w.vetoed == nil && w.staysOnlyIfRefused(info.Conn)
+		w.refused = w.staysOnlyIfRefused(info.Conn)
 		w.veto(info.Conn)
 		return
 	}
@@ -157,28 +167,40 @@ func (w *wire) suspects(info httptrace.GotConnInfo) bool {
 
 // veto keeps the request from going down conn.
 func (w *wire) veto(conn net.Conn) {
-	w.vetoed = conn
+	w.vetoed = append(w.vetoed, conn)
 	w.cancel(errResend)
 }
 
-// wroteField tells HTTP/1 from the later versions, whose names are in lower case.
+// wroteField hears of the headers before any is sent. The first tells the version. HTTP/2
+// reports their end only when the write has returned, so there they count as having left from now on.
 func (w *wire) wroteField(name string, _ []string) {
-	if name == "Host" {
-		w.mu.Lock()
-		defer w.mu.Unlock()
-		w.latest.http1 = w.latest.conn != nil
+	if name == "Host" || name == ":authority" {
+		w.writing(func(c *carrier) {
+			c.http1 = name == "Host"
+			c.left = c.left || !c.http1
+		})
 	}
 }
 
-// wroteHeaders comes, in HTTP/1, while the end of the headers is still in a buffer. So a request whose connection
-// is closed by then has not left, and closing it completes a veto. HTTP/2 checks the context before it writes.
+// wroteHeaders comes, in HTTP/1, while the end of the headers is still in a buffer.
+// So a request whose connection is closed by then has not left.
 func (w *wire) wroteHeaders() {
+	w.writing(func(c *carrier) { c.left = c.left || !c.http1 || !isClosed(c.conn) })
+}
+
+// writing records that headers are being written, or completes a veto. To cancel is not enough for that:
+// HTTP/1 does not check the context before it writes, and HTTP/2 may have checked it already.
+func (w *wire) writing(record func(*carrier)) {
 	w.mu.Lock()
-	vetoed, c := w.vetoed, &w.latest
-	c.left = c.left || !c.http1 || !isClosed(c.conn)
+	vetoed := w.vetoed
+	if vetoed == nil && w.latest.conn != nil {
+		record(&w.latest)
+	}
 	w.mu.Unlock()
-	if vetoed != nil && !isQUIC(vetoed) {
-		_ = vetoed.Close()
+	for _, conn := range vetoed {
+		if !isQUIC(conn) {
+			_ = conn.Close()
+		}
 	}
 }
 

@@ -21,15 +21,26 @@ func refused(err error) bool {
 	if retry.Classify(err).Effect == retry.EffectNone { // it is marked: no SQL error is proof by itself
 		return true
 	}
-	var server interface{ SQLState() string }
-	if errors.As(err, &server) {
-		return slices.ContainsFunc(refusals, func(prefix string) bool { return strings.HasPrefix(server.SQLState(), prefix) })
+	if state := sqlState(err); state != "" {
+		return slices.ContainsFunc(refusals, func(prefix string) bool { return strings.HasPrefix(state, prefix) })
 	}
 	return says(err,
 		"commit unexpectedly resulted in rollback",             // pgx, after an error that run ignored
 		"could not complete operation in a failed transaction", // lib/pq, likewise
 		"database is locked", "FOREIGN KEY constraint failed",  // SQLite
 	)
+}
+
+func sqlState(err error) string {
+	var server interface{ SQLState() string }
+	var bun interface{ Field(byte) string }
+	switch {
+	case errors.As(err, &server):
+		return server.SQLState()
+	case errors.As(err, &bun):
+		return bun.Field('C')
+	}
+	return ""
 }
 
 // refusals are SQLSTATEs and their classes.

@@ -87,8 +87,11 @@ func attempt[T Tx](ctx context.Context, begin func(context.Context) (T, error), 
 
 	if err := cmp.Or(run(ctx, tx), ctx.Err()); err != nil {
 		open = false
-		if endedEarlier(rollBack(ctx, tx), ctx.Err() != nil) {
+		switch rollback := rollBack(ctx, tx); {
+		case endedEarlier(rollback, ctx.Err() != nil):
 			return retry.Permanent(fmt.Errorf("the transaction ended inside run, which then failed: %w", err))
+		case rollback != nil && errors.Is(err, io.EOF): // so it was the connection's, and no file's
+			err = retry.Transient(err)
 		}
 		return notCommitted(err) // even if ROLLBACK failed: no COMMIT was sent
 	}

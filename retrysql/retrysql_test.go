@@ -115,6 +115,7 @@ func TestPassingFailureBeforeCommitRunsAgain(t *testing.T) {
 		"a late BEGIN":         {answers{"BEGIN": {errLate}}, "ROLLBACK BEGIN INSERT COMMIT"},
 		"a deadlock":           {answers{"INSERT": {stateError("40P01")}}, again},
 		"a lost connection":    {answers{"INSERT": {driver.ErrBadConn}, "ROLLBACK": {io.EOF}}, again},
+		"a bare EOF":           {answers{"INSERT": {io.EOF}, "ROLLBACK": {driver.ErrBadConn}}, again},
 		"a silent statement":   {answers{"INSERT": {errHang}}, again},
 		"a late statement":     {answers{"INSERT": {errLate}}, again},
 		"a silent ROLLBACK":    {answers{"INSERT": {errHang}, "ROLLBACK": {errHang}}, again},
@@ -154,9 +155,16 @@ func TestLastingFailureIsCertain(t *testing.T) {
 	}
 }
 
+// fieldError has its SQLSTATE where Bun's driver has.
+type fieldError string
+
+func (e fieldError) Error() string         { return "ERROR #" + string(e) }
+func (e fieldError) Field(key byte) string { return map[byte]string{'C': string(e)}[key] }
+
 func TestRefusedCommit(t *testing.T) {
 	for refusal, attempts := range map[error]int{
 		stateError("40001"):                                    3,
+		fieldError("40001"):                                    3,
 		stateError("40P01"):                                    3,
 		stateError("55P03"):                                    3,
 		stateError("23505"):                                    1,

@@ -87,6 +87,9 @@ type Chain struct {
 	Reply func(error) (Reply, bool) // of a link that is that package's own error for a status
 }
 
+// Plain follows errors that hold none of package retry's.
+var Plain = Chain{Next: errors.Unwrap, Reply: func(error) (Reply, bool) { return Reply{}, false }}
+
 // LookUp returns what err says of itself. It enters no join or batch. An error whose
 // methods panic, as on a nil pointer, is unknown.
 func (c Chain) LookUp(err error) (f Failure) {

@@ -18,7 +18,7 @@ var lostWords = []string{
 const cannotRewind = "net/http: cannot rewind body after connection loss"
 
 // IsLostConnection reports whether err is the end of a connection that had been made,
-// which all the requests on it share. A timeout is none.
+// which other requests may have shared. A timeout is none.
 //
 //nolint:errorlint // one link at a time
 func (c Chain) IsLostConnection(err error) (lost bool) {
@@ -26,6 +26,8 @@ func (c Chain) IsLostConnection(err error) (lost bool) {
 
 	for _, l := range c.appendLinks(nil, err) {
 		switch e := l.err.(type) {
+		case LoneError:
+			return false
 		case *net.OpError:
 			return (e.Op == "read" || e.Op == "write" || e.Op == "readfrom") && !e.Timeout()
 		case *url.Error:
@@ -45,3 +47,9 @@ type OwnError struct{ Err error }
 
 func (e OwnError) Error() string { return e.Err.Error() }
 func (e OwnError) Unwrap() error { return e.Err }
+
+// A LoneError is the loss of a connection that carried no other request.
+type LoneError struct{ Err error }
+
+func (e LoneError) Error() string { return e.Err.Error() }
+func (e LoneError) Unwrap() error { return e.Err }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"slices"
 )
 
 // Parts returns the errors that err itself holds, if it is a join or a batch, and
@@ -19,10 +20,14 @@ func Parts(err error) []error {
 	if parts == nil {
 		return nil
 	}
-	if cause := errors.Unwrap(err); cause != nil && batchIn(cause) == nil {
-		parts = append(parts, cause) // mostly one of the parts again, but it need not be
+	if cause := errors.Unwrap(err); cause != nil && batchIn(cause) == nil && !isAmong(cause, parts) {
+		parts = append(parts, cause)
 	}
 	return append(parts, nil) // a batch may list its failures only, as Sarama's does
+}
+
+func isAmong(err error, parts []error) bool {
+	return reflect.ValueOf(err).Comparable() && slices.Contains(parts, err)
 }
 
 // batchIn returns a copy of the errors in a batch: an error that holds others in a way that errors.Is does not
@@ -32,7 +37,7 @@ func Parts(err error) []error {
 //nolint:errorlint // one link at a time
 func batchIn(err error) []error {
 	switch err.(type) {
-	case interface{ Unwrap() []error }:
+	case interface{ Unwrap() []error }, interface{ Retryable() bool }, interface{ IsRetryable() bool }: // the last two speak for the whole
 		return nil
 	case interface{ Errors() []error }, interface{ WrappedErrors() []error }:
 		return readBatch(err)
@@ -91,8 +96,11 @@ func errorsIn(held reflect.Value) (parts []error) {
 		if !item.Type().Implements(errorType) {
 			item = item.Addr()
 		}
+		if item.Kind() == reflect.Interface {
+			item = item.Elem()
+		}
 		var part error
-		if item.Kind() != reflect.Pointer || !item.IsNil() {
+		if item.IsValid() && (item.Kind() != reflect.Pointer || !item.IsNil()) {
 			part, _ = item.Interface().(error)
 		}
 		parts = append(parts, part)

@@ -124,3 +124,41 @@ func TestHugeAndEndlessBatches(t *testing.T) {
 	assert.Equal(t, unknown, classify(doubled))
 	assert.Equal(t, transient, classify(sliceError(slices.Repeat([]error{lost}, 100_000))))
 }
+
+type detailsError struct {
+	failed
+	status int
+	Errors []error
+}
+
+func (e *detailsError) StatusCode() int { return e.status }
+
+type finalError struct{ fieldsError }
+
+func (finalError) Retryable() bool { return false }
+
+func TestTheWholeSpeaksBeforeItsParts(t *testing.T) {
+	assert.Equal(t, transient, classify(&detailsError{status: 503, Errors: []error{status(404)}}))
+	assert.Equal(t, retry.ClassPermanent, classify(&detailsError{status: 400, Errors: []error{status(503)}}).Class)
+	assert.Equal(t, retry.ClassUnknown, classify(finalError{fieldsError{Errs: []error{syscall.ECONNRESET}}}).Class)
+
+	allButInvalid := retry.Policy{Classifier: retry.RetryIf(func(err error) bool { return !errors.As(err, new(sliceError)) })}
+	assert.Equal(t, retry.ClassPermanent, allButInvalid.Classify(retry.Op{}, sliceError{io.EOF}).Class)
+	assert.Equal(t, retry.ClassTransient, allButInvalid.Classify(retry.Op{}, mapError{1: io.EOF}).Class)
+	assert.Equal(t, retry.ClassPermanent, allButInvalid.Classify(retry.Op{}, mapError{1: retry.Permanent(io.EOF)}).Class, "a marker outranks it")
+}
+
+func TestOddBatches(t *testing.T) {
+	assert.Equal(t, transient, classify(mapError{1: (*itemError)(nil), 2: syscall.ECONNRESET}), "a nil pointer is no failure")
+
+	var deep error = syscall.ECONNRESET
+	for range 40 {
+		first := &itemError{deep}
+		deep = wrappedError{parts: []error{first, syscall.ECONNRESET}, cause: first}
+	}
+	assert.Equal(t, transient, classify(deep), "each cause is a part too")
+
+	p := retry.Policy{Clock: retrytest.NewClock()}
+	hidden := wrappedError{parts: []error{syscall.ECONNRESET, syscall.ECONNRESET}, cause: wrappedError{parts: []error{io.EOF, io.EOF}, cause: retry.ErrUncertain}}
+	assert.ErrorContains(t, p.Do(t.Context(), retry.Idempotent(func(context.Context) error { return hidden })), "after 1 attempt")
+}

@@ -3,6 +3,7 @@ package known
 import (
 	"database/sql/driver"
 	"errors"
+	"slices"
 	"strings"
 )
 
@@ -30,6 +31,8 @@ func sqlFailure(l link) Failure {
 		}
 	}
 	switch {
+	case l.shape.named("ConnectError") && l.shape.has("Config") && anyRoutePasses(errors.Unwrap(l.err)):
+		return passing
 	case l.shape.named("MySQLError"):
 		return mysqlFailure(l.field("Number").number(), l.field("Message").string())
 	case l.shape.named("RetryableError") && errors.Is(l.err, driver.ErrBadConn): // SQL Server's, around a bare EOF
@@ -40,6 +43,16 @@ func sqlFailure(l link) Failure {
 		return passing
 	}
 	return Failure{}
+}
+
+// anyRoutePasses reads what is inside pgx's failure to connect. That joins the failures of
+// each host, with TLS and without, and it is enough for one of those to pass.
+func anyRoutePasses(err error) bool {
+	links := Plain.appendLinks(nil, err)
+	if slices.ContainsFunc(links, func(l link) bool { return sqlFailure(l).Kind.canPass() || networkFailure(l).Kind.canPass() }) {
+		return true
+	}
+	return len(links) > 0 && slices.ContainsFunc(Parts(links[len(links)-1].err), anyRoutePasses)
 }
 
 func sqlState(state, message string) Failure {
@@ -66,7 +79,7 @@ var poolerPassing = []string{
 	"query_wait_timeout", "query_timeout", "query timeout", "client_idle_timeout", "client_login_timeout",
 	"idle transaction timeout", "transaction timeout", "suspend_timeout", "connect timeout",
 	"server conn crashed?", "server connection closed", "server login has been failing", "server shutting down",
-	"pgbouncer cannot connect to server", "connect failed", "database removed", "database configuration changed",
+	"pgbouncer cannot connect to server", "connect failed", "database removed", "database configuration changed", "pooler is shutting down",
 }
 
 func mysqlFailure(number int, message string) Failure {

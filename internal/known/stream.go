@@ -72,6 +72,10 @@ func appendCodes(codes []string, member any) []string {
 		}
 	case float64:
 		return append(codes, strconv.FormatFloat(m, 'f', -1, 64))
+	case []any:
+		for _, item := range m {
+			codes = appendCodes(codes, item)
+		}
 	case map[string]any:
 		for _, name := range [...]string{"code", "status", "status_code", "type", "error_type", "error_code", "error", "details", "metadata"} {
 			codes = appendCodes(codes, m[name])
@@ -104,7 +108,7 @@ func kindOfCodes(codes []string) Kind {
 			return sdkReply(status).statusKind()
 		}
 	}
-	if says(passingWords) {
+	if says(passingWords) && !slices.Contains(codes, "invalid_request_error") {
 		return Passing
 	}
 	return Unknown

@@ -18,12 +18,14 @@ func (e smithyError) ErrorFault() int   { return e.fault }
 
 func TestAStatusInsideAStream(t *testing.T) {
 	for event, want := range map[string]retry.Verdict{
-		`{"type":"server_error","code":"server_is_overloaded"}`:   throttled,
-		`{"error":{"status":"RESOURCE_EXHAUSTED"}}`:               throttled,
-		`{"type":"service_unavailable_error"}`:                    transient,
-		`{"code":502}`:                                            transient,
-		`{"code":"429"}`:                                          throttled,
-		`{"type":"api_error","code":400}`:                         permanent,
+		`{"type":"server_error","code":"server_is_overloaded"}`:     throttled,
+		`{"error":{"status":"RESOURCE_EXHAUSTED"}}`:                 throttled,
+		`{"type":"service_unavailable_error"}`:                      transient,
+		`[{"error":{"type":"overloaded_error"}}]`:                   throttled,
+		`{"type":"invalid_request_error","code":"url_unavailable"}`: {},
+		`{"code":502}`:                    transient,
+		`{"code":"429"}`:                  throttled,
+		`{"type":"api_error","code":400}`: permanent,
 		`{"type":"rate_limit_error","code":"insufficient_quota"}`: denied,
 		`Overloaded`:                             throttled,
 		`no model is named overloaded`:           unknown,

@@ -2,6 +2,7 @@ package outgoing
 
 import (
 	"maps"
+	"slices"
 
 	"github.com/retry/retry"
 )
@@ -16,13 +17,6 @@ type body struct {
 	failed  bool // the latest request with that name did
 }
 
-// remains are what the latest failure of a request with some name has left unread.
-type remains struct {
-	attempt int
-	reader  uintptr
-	couldBe func(size int64) bool
-}
-
 // refuseSpentBody refuses what is left of a body that an earlier attempt of the op has read.
 func (c *call) refuseSpentBody() *Ending {
 	for op, m := range c.ops() {
@@ -31,10 +25,10 @@ func (c *call) refuseSpentBody() *Ending {
 		}
 		name := idOf(c.name(), "")
 		before, sent := m.bodies.entries[name]
-		rest, left := m.remains[name]
+		isRest := func(r remains) bool { return r.attempt != op.Number && r.couldBe(c.Unread) }
 		switch missed := m.bodiesMissed[c.Method]; {
 		case c.Size == 0 && sent && before.attempt != op.Number && !before.empty,
-			c.Size > 0 && left && rest.attempt != op.Number && rest.reader == c.Reader && rest.couldBe(c.Size):
+			c.Unread != nil && slices.ContainsFunc(m.remains[name], isRest):
 			return spentBody("an earlier attempt has read this body, so all or part of it is missing", "rewind or reopen it inside the op")
 		case c.Size == 0 && !sent && missed != 0 && missed != op.Number:
 			return spentBody("this body is empty, and the op has sent too many to remember whether an earlier attempt has read it",
@@ -51,6 +45,7 @@ func spentBody(why, advice string) *Ending {
 // rememberBody records c's body.
 func (c *call) rememberBody(failed bool) {
 	name := idOf(c.name(), "")
+	rest, left := c.Unread.left(c.last != nil && c.last.TooLarge)
 	for op, m := range c.ops() {
 		b, sent := m.bodies.entries[name]
 		if !sent || b.attempt != op.Number {
@@ -59,10 +54,12 @@ func (c *call) rememberBody(failed bool) {
 		if b.failed = failed; !m.bodies.put(name, b) && c.Size != 0 && m.bodiesMissed[c.Method] == 0 {
 			m.bodiesMissed[c.Method] = op.Number
 		}
-		if failed && c.last != nil && c.last.Remains != nil { // these are few, so they have no bound
-			m.remains[name] = remains{attempt: op.Number, reader: c.Reader, couldBe: c.last.Remains}
-		} else if m.remains[name].attempt != op.Number {
-			delete(m.remains, name)
+		kept := slices.DeleteFunc(m.remains[name], func(r remains) bool { return r.attempt != op.Number })
+		if rest.attempt = op.Number; left && (failed || len(m.remains) < maxRemembered) { // failures are few, so they have no bound
+			kept = append(kept[:min(len(kept), maxReadings)], rest)
+		}
+		if delete(m.remains, name); len(kept) > 0 {
+			m.remains[name] = kept
 		}
 	}
 }

@@ -93,14 +93,16 @@ func TestBodyThatWasNotRewoundIsRefused(t *testing.T) {
 		partial bool
 		refused bool
 	}{{0, false, true}, {40, true, true}, {40, false, false}, {50, true, false}, {100, true, false}, {-1, true, false}} {
-		failure := &outgoing.SendError{Err: errLost}
-		if c.partial {
-			failure.Remains = func(size int64) bool { return size == 40 }
-		}
-		script := retrytest.NewScript(failure, nil)
+		script := retrytest.NewScript(errLost, nil)
 		err := instant.Do(t.Context(), retry.Idempotent(func(ctx context.Context) error {
-			size := []int64{100, c.second}[script.Calls()]
-			return outgoing.Do(ctx, once, outgoing.Request{Kind: outgoing.Idempotent, Size: size}, script.Run)
+			r := outgoing.Request{Kind: outgoing.Idempotent, Size: []int64{100, c.second}[script.Calls()]}
+			if r.Size > 0 {
+				r.Unread = outgoing.NewUnread(r.Size, 1)
+			}
+			if c.partial {
+				r.Unread.NewReading().Store(60)
+			}
+			return outgoing.Do(ctx, once, r, script.Run)
 		}))
 		if assert.Equal(t, c.refused, err != nil, c); c.refused {
 			assert.ErrorContains(t, err, "rewind or reopen it")

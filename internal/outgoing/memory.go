@@ -17,12 +17,12 @@ type memory struct {
 	accepted map[id]struct{} // the Request.Call of each write that succeeded, and must not be repeated
 
 	bodies       table[body]
-	remains      map[id]remains
+	remains      map[id][]remains
 	bodiesMissed map[string]int // for each method, the first attempt with a body that did not fit
 }
 
 func newMemory() nest.CallMemo {
-	return &memory{remains: map[id]remains{}, bodiesMissed: map[string]int{}}
+	return &memory{remains: map[id][]remains{}, bodiesMissed: map[string]int{}}
 }
 
 // Settle implements nest.CallMemo.

@@ -83,6 +83,10 @@ var exemptions = []exemption{
 		fromMemory := m.rival == retryableHTTP.name && m.ours.upload.slow
 		return m.client == transport.name && m.has(timeout) && m.ours.waited > nearly && (m.theirs.waited > nearly || fromMemory)
 	}},
+	{"A hedge took one of the attempts, and met the same fault as the send beside it", func(m match) bool {
+		return m.client == transport.name && m.has(hedger) && m.rival == retryableHTTP.name &&
+			m.ours.tries() == m.attempts && m.theirs.tries() == m.attempts && len(m.ours.met) < m.attempts && m.ours.runs == 0
+	}},
 
 	// What go-retryablehttp does, and a Transport is documented not to.
 	{"MaxAttempts was spent, and go-retryablehttp sent more, since it does not count net/http's re-sends", func(m match) bool {

@@ -2,7 +2,11 @@ package transactions_test
 
 import (
 	"context"
+	"crypto/rand"
+	"database/sql"
 	"fmt"
+	"net/url"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -13,6 +17,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/retry/retry"
+	"github.com/retry/retry/retrysql"
 	"github.com/retry/retry/retrytest"
 )
 
@@ -250,5 +255,26 @@ func TestThroughPgBouncer(t *testing.T) {
 		require.NoError(t, l.do(t.Context(), retry.Policy{}, script(&runs, endSession)))
 		assert.Equal(t, 2, runs)
 		assert.Equal(t, 3, l.entries(t))
+	})
+}
+
+// By default pgx tries TLS first, and joins that failure to the server's answer.
+func TestRefusedLoginIsRetriedWhateverTheSSLMode(t *testing.T) {
+	withClients(t, "RETRY_TEST_POSTGRES", []string{"pgx"}, func(t *testing.T, l *ledger) {
+		role := "full_" + strings.ToLower(rand.Text())
+		_, err := l.admin.ExecContext(t.Context(), "CREATE ROLE "+role+" LOGIN CONNECTION LIMIT 0")
+		require.NoError(t, err)
+		defer l.admin.ExecContext(t.Context(), "DROP ROLE "+role) //nolint:errcheck // the cluster is thrown away
+
+		address, err := url.Parse(serverURL(t, "RETRY_TEST_POSTGRES"))
+		require.NoError(t, err)
+		address.User, address.RawQuery = url.User(role), "sslmode=prefer"
+		db, err := sql.Open("pgx", address.String())
+		require.NoError(t, err)
+		defer db.Close()
+
+		err = retrysql.Do(t.Context(), retry.Policy{Backoff: retry.Constant(0)}, db, nil, func(context.Context, *sql.Tx) error { return nil })
+		assert.ErrorIs(t, err, retry.ErrExhausted)
+		assertNoEffect(t, err)
 	})
 }

@@ -44,7 +44,8 @@ func newProxy(t *testing.T, serverURL string) *proxy {
 			if err != nil {
 				return
 			}
-			server, err := net.Dial(pgconn.NetworkAddress(config.Host, config.Port))
+			network, address := pgconn.NetworkAddress(config.Host, config.Port)
+			server, err := net.Dial(network, address)
 			if !assert.NoError(t, err) {
 				_ = client.Close()
 				continue
