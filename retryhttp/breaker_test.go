@@ -5,9 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
+	"net/http/httptrace"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/iotest"
 	"testing/synctest"
@@ -106,4 +109,34 @@ func TestEachLostHTTP1ConnectionCounts(t *testing.T) {
 		wg.Wait()
 		assert.ErrorIs(t, call(client, request(patient(t), "GET", bubbleURL, "")), retry.ErrOpen)
 	})
+}
+
+func TestOneGoAwayLeavesTheBreakerClosed(t *testing.T) {
+	const writes = 50
+	var arrived sync.WaitGroup
+	arrived.Add(writes)
+	var sends atomic.Int64
+	client := &http.Client{Transport: &retryhttp.Transport{
+		Policy: retry.Policy{Breaker: &retry.Breaker{Failures: 20}, Backoff: retry.Constant(0)},
+		Base: roundTripFunc(func(r *http.Request) (*http.Response, error) {
+			if sends.Add(1) > writes {
+				return nil, retry.Permanent(io.EOF) // which tells a breaker nothing
+			}
+			trace := httptrace.ContextClientTrace(r.Context())
+			trace.GotConn(httptrace.GotConnInfo{Conn: new(net.TCPConn)})
+			trace.WroteHeaders()
+			arrived.Done()
+			arrived.Wait()
+			trace.GotConn(httptrace.GotConnInfo{Conn: new(net.TCPConn)}) // as net/http does after a GOAWAY
+			return nil, r.Context().Err()
+		}),
+	}}
+	var wg sync.WaitGroup
+	for range writes {
+		wg.Go(func() {
+			assert.NotErrorIs(t, call(client, request(t.Context(), "DELETE", bubbleURL, "")), retry.ErrOpen)
+		})
+	}
+	wg.Wait()
+	assert.EqualValues(t, 2*writes, sends.Load())
 }

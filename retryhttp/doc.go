@@ -79,7 +79,8 @@
 // again, at most twice, if net/http would have and that is safe.
 //
 // Base must be an *http.Transport, or pass the request's context down to one; with any other,
-// no failure proves that a request never left.
+// no failure proves that a request never left. If it drops the context's cancellation, a
+// re-send is stopped by closing its connection, which cuts the other requests on that.
 //
 // One harmless re-send is lost. If a keyless write has no body, and a GOAWAY turns it away after it
 // has left, it ends uncertain: net/http hides whether the cause was that, or a reset that promises

@@ -27,7 +27,7 @@ const (
 	dropped             // it left, and its connection or stream was lost
 )
 
-var errResend = retry.Transient(errors.New("the connection or stream was lost before a reply came"))
+var errResend = retry.Transient(known.ErrLost)
 
 // explain returns the request's fate, and Base's error, marked with what the wire proves.
 func (w *wire) explain(err error) (fate, error) {
@@ -43,6 +43,9 @@ func (w *wire) explain(err error) (fate, error) {
 func (w *wire) prove(err error) (fate, error) {
 	if w.vetoed != nil {
 		err = errResend
+	}
+	if text, ok := strings.CutSuffix(err.Error(), defineGetBody); ok && errors.Unwrap(err) == nil {
+		err = errors.New(text)
 	}
 	err = midExchange(err)
 	switch text, one := err.Error(), w.conns == 1 && w.latest.awaiting; {
@@ -72,7 +75,7 @@ func (w *wire) prove(err error) (fate, error) {
 
 // lostConnection reports whether err is what net/http, or a veto, makes of a connection that is gone.
 func lostConnection(err error) bool {
-	return errors.Is(err, errResend) || known.Plain.IsLostConnection(midExchange(err))
+	return known.Plain.IsLostConnection(midExchange(err))
 }
 
 // closedIdle is the error of a connection that net/http closed before it had handed it the request.
@@ -106,7 +109,7 @@ func (w *wire) resendsOnlyUnwritten() bool {
 func isReplayable(req *http.Request) bool {
 	_, keyed := req.Header["Idempotency-Key"]
 	_, alsoKeyed := req.Header["X-Idempotency-Key"]
-	return keyed || alsoKeyed || slices.Contains([]string{"", http.MethodGet, http.MethodHead, http.MethodOptions, http.MethodTrace}, req.Method)
+	return keyed || alsoKeyed || isPlainRead(req.Method)
 }
 
 // staysOnlyIfRefused reports whether a re-send down next follows a REFUSED_STREAM. After a GOAWAY, and
@@ -142,6 +145,9 @@ func malformed(text string) bool {
 
 // cannotRetry precedes the reason for which HTTP/2 would have sent a request again, given a GetBody.
 const cannotRetry = "http2: Transport: cannot retry err ["
+
+// defineGetBody follows that reason. It would mislead, since this package has taken GetBody away.
+const defineGetBody = " after Request.Body was written; define Request.GetBody to avoid this error"
 
 // unprocessed reports whether an HTTP/2 server promised that it ignored the request, by REFUSED_STREAM or GOAWAY.
 func unprocessed(text string) bool {

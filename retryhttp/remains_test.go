@@ -7,7 +7,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
+	"net/http/httptrace"
 	"strings"
 	"testing"
 
@@ -108,6 +110,74 @@ func TestRestIsRefusedAfterOtherReadersWereSent(t *testing.T) {
 			return err
 		})), "an earlier attempt has read this body", name)
 	}
+}
+
+// eager is a Base that answers a long body, or the first few, before it has read them. It returns the lengths that it has read whole.
+func eager(statuses ...int) (_ *http.Client, stored *[]int64) {
+	stored = new([]int64)
+	return &http.Client{Transport: &retryhttp.Guard{Base: roundTripFunc(func(r *http.Request) (*http.Response, error) {
+		defer r.Body.Close()
+		httptrace.ContextClientTrace(r.Context()).GotConn(httptrace.GotConnInfo{Conn: new(net.TCPConn)})
+		if r.ContentLength > 1000 && len(statuses) > 0 {
+			resp := &http.Response{StatusCode: statuses[0]}
+			statuses = statuses[1:]
+			return resp, nil
+		}
+		*stored = append(*stored, r.ContentLength)
+		return &http.Response{StatusCode: http.StatusOK}, nil
+	})}}, stored
+}
+
+func TestShorterBodiesAfterOneThatIsNotPlainMemory(t *testing.T) {
+	put := func(ctx context.Context, client *http.Client, size int) error {
+		return call(client, hidden(request(ctx, "PUT", bubbleURL, strings.Repeat("x", size))))
+	}
+
+	client, stored := eager(503)
+	assert.NoError(t, instant.Do(t.Context(), retry.Idempotent(func(ctx context.Context) error {
+		return cmp.Or(put(ctx, client, 10), put(ctx, client, 9000))
+	})), "the op begins with another request")
+	assert.Equal(t, []int64{10, 10, 9000}, *stored)
+
+	client, stored = eager(202)
+	size := 9000
+	_, err := retry.Poll(t.Context(), instant, func(ctx context.Context) (any, bool, error) {
+		defer func() { size = 10 }()
+		return nil, size == 10, put(ctx, client, size)
+	})
+	require.NoError(t, err, "the next round")
+	assert.Equal(t, []int64{10}, *stored)
+
+	client, stored = eager(503)
+	assert.ErrorContains(t, instant.Do(t.Context(), retry.Idempotent(func(ctx context.Context) error {
+		if attempt, _ := retry.AttemptFrom(ctx); attempt.Number == 1 {
+			return put(ctx, client, 9000)
+		}
+		return call(client, request(ctx, "PUT", bubbleURL, strings.Repeat("x", 9000-4096)))
+	})), "an earlier attempt has read this body", "the op had read ahead, and now has the rest in memory")
+	assert.Empty(t, *stored)
+}
+
+func TestOnlyAFilledBufferIsMissingAfterARefusedDial(t *testing.T) {
+	for missing, sent := range map[int]int{4096: 0, 3: 1} {
+		o, size := protocol(1).serve(t, reply(200)), 9000
+		o.refuse.Store(1)
+		err := instant.Do(t.Context(), retry.Idempotent(func(ctx context.Context) error {
+			defer func() { size -= missing }()
+			return call(o.guarded(retryhttp.Guard{}), hidden(request(ctx, "PUT", o.URL, strings.Repeat("x", size))))
+		}))
+		assert.Equal(t, sent == 0, errors.Is(err, retry.ErrInvalid), err)
+		assert.Len(t, o.received(), sent)
+	}
+}
+
+func TestSpentQueryIsRefused(t *testing.T) {
+	o, query := protocol(1).serve(t, reply(429), reply(200)), strings.NewReader("a query")
+	assert.ErrorContains(t, instant.Do(t.Context(), retry.Idempotent(func(ctx context.Context) error {
+		req, _ := http.NewRequestWithContext(ctx, "QUERY", o.URL, query)
+		return call(o.guarded(retryhttp.Guard{}), req)
+	})), "an earlier attempt has read this body")
+	assert.Len(t, o.received(), 1)
 }
 
 func TestBatchIsHalvedAfterA413(t *testing.T) {

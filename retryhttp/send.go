@@ -57,6 +57,7 @@ func (s *send) judge(err error) error {
 	x, ctx := s.exchange, s.attempt
 	resends := s.resends()
 	x.sends.Add(int64(resends))
+	s.noteReading()
 	if err == nil && s.resp.StatusCode < http.StatusBadRequest && s.verdict.Class == retry.ClassUnknown && !s.mustNotFollow() {
 		if s.onlyPassedOn() {
 			outgoing.PassedOn(ctx)
@@ -65,7 +66,6 @@ func (s *send) judge(err error) error {
 		return nil
 	}
 
-	s.noteReading()
 	f := &outgoing.SendError{Err: err, Last: x.body.spent(x.req), Resends: resends}
 	if s.resp != nil {
 		s.explainAnswer(f, outgoing.ScopeOf(ctx).Now())

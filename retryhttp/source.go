@@ -133,9 +133,17 @@ func (s *send) settleBody(failed bool) {
 	}
 }
 
-// noteReading is for a send that has failed, with a small body in memory that has no source to count it.
+// noteReading is for a send that has ended. It counts what was read of a small body in memory, which has no source.
 func (s *send) noteReading() {
-	if unread := s.exchange.request.Unread; unread != nil && s.source == nil && s.wire().carrier().over {
+	unread := s.exchange.request.Unread
+	if unread == nil {
+		return
+	}
+	c := s.wire().carrier()
+	if c.conn != nil {
+		unread.Offer()
+	}
+	if s.source == nil && c.over && !c.wrote {
 		if view, ok := inMemory(s.given).(interface{ Len() int }); ok {
 			unread.NewReading().Store(s.exchange.request.Size - int64(view.Len()))
 		}

@@ -184,6 +184,7 @@ func TestHTTP2ResetsCauseNoHiddenSends(t *testing.T) {
 			err := call(client, request(t.Context(), c.method, url, c.body, keyHeader, c.key))
 
 			require.Error(t, err)
+			assert.NotContains(t, err.Error(), "GetBody")
 			assert.Equal(t, c.want, received.Load())
 			assert.Equal(t, c.uncertain, errors.Is(err, retry.ErrUncertain), err)
 		})

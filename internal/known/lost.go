@@ -17,6 +17,9 @@ var lostWords = []string{
 
 const cannotRewind = "net/http: cannot rewind body after connection loss"
 
+// ErrLost stands for the cause of a re-send that was stopped, which net/http does not give.
+var ErrLost = errors.New("the connection or stream was lost before a reply came")
+
 // IsLostConnection reports whether err is the end of a connection that had been made,
 // which other requests may have shared. A timeout is none.
 //
@@ -33,7 +36,7 @@ func (c Chain) IsLostConnection(err error) (lost bool) {
 		case *url.Error:
 			lost = errors.Is(e.Err, io.EOF)
 		}
-		if lost || l.err == io.ErrUnexpectedEOF || l.err == io.ErrClosedPipe || l.err == net.ErrClosed ||
+		if lost || l.err == ErrLost || l.err == io.ErrUnexpectedEOF || l.err == io.ErrClosedPipe || l.err == net.ErrClosed ||
 			slices.ContainsFunc(lostWords, func(words string) bool { return strings.Contains(l.text, words) }) {
 			return true
 		}

@@ -27,12 +27,12 @@ func Parts(err error) []error {
 }
 
 func isAmong(err error, parts []error) bool {
-	return reflect.ValueOf(err).Comparable() && slices.Contains(parts, err)
+	return err != nil && reflect.ValueOf(err).Comparable() && slices.Contains(parts, err)
 }
 
 // batchIn returns a copy of the errors in a batch: an error that holds others in a way that errors.Is does not
 // know. It has an Errors or WrappedErrors method, is a slice or map of errors, or has one in a field named Errors or Errs.
-// A field counts only in an error that has no Unwrap method, which would say what matters.
+// A field does not count in an error that unwraps to something else, which is then what matters.
 //
 //nolint:errorlint // one link at a time
 func batchIn(err error) []error {
@@ -49,10 +49,17 @@ func batchIn(err error) []error {
 	if t.Kind() == reflect.Pointer {
 		t = t.Elem()
 	}
-	if _, wraps := err.(interface{ Unwrap() error }); holdsErrors(t) || !wraps && t.Kind() == reflect.Struct && shapeOf(t).batch != "" {
+	if holdsErrors(t) {
 		return readBatch(err)
 	}
-	return nil
+	if t.Kind() != reflect.Struct || shapeOf(t).batch == "" {
+		return nil
+	}
+	parts := readBatch(err)
+	if _, wraps := err.(interface{ Unwrap() error }); wraps && (parts == nil || !isAmong(errors.Unwrap(err), parts)) {
+		return nil
+	}
+	return parts
 }
 
 //nolint:errorlint // one link at a time

@@ -162,3 +162,14 @@ func TestOddBatches(t *testing.T) {
 	hidden := wrappedError{parts: []error{syscall.ECONNRESET, syscall.ECONNRESET}, cause: wrappedError{parts: []error{io.EOF, io.EOF}, cause: retry.ErrUncertain}}
 	assert.ErrorContains(t, p.Do(t.Context(), retry.Idempotent(func(context.Context) error { return hidden })), "after 1 attempt")
 }
+
+type firstError struct {
+	failed
+	Errors []error
+}
+
+func (e firstError) Unwrap() error { return e.Errors[0] }
+
+func TestTheFirstPartDoesNotSpeakForABatch(t *testing.T) {
+	assert.Equal(t, transient, classify(firstError{Errors: []error{retry.NotSent(io.EOF), syscall.ECONNRESET}}))
+}

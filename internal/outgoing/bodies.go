@@ -17,6 +17,8 @@ type body struct {
 	failed  bool // the latest request with that name did
 }
 
+func (c *call) tracksBody() bool { return c.limits.Attempt != nil && (c.Kind != Read || c.Query) }
+
 // refuseSpentBody refuses what is left of a body that an earlier attempt of the op has read.
 func (c *call) refuseSpentBody() *Ending {
 	for op, m := range c.ops() {
@@ -45,17 +47,21 @@ func spentBody(why, advice string) *Ending {
 // rememberBody records c's body.
 func (c *call) rememberBody(failed bool) {
 	name := idOf(c.name(), "")
-	rest, left := c.Unread.left(c.last != nil && c.last.TooLarge)
+	rest, left := c.Unread.left()
+	wraps := rest.wraps && (c.last == nil || !c.last.TooLarge) // after that, the next is meant to be shorter
 	for op, m := range c.ops() {
 		b, sent := m.bodies.entries[name]
-		if !sent || b.attempt != op.Number {
+		first := !sent || b.attempt != op.Number
+		if first {
 			b = body{attempt: op.Number, empty: c.Size == 0}
 		}
 		if b.failed = failed; !m.bodies.put(name, b) && c.Size != 0 && m.bodiesMissed[c.Method] == 0 {
 			m.bodiesMissed[c.Method] = op.Number
 		}
 		kept := slices.DeleteFunc(m.remains[name], func(r remains) bool { return r.attempt != op.Number })
-		if rest.attempt = op.Number; left && (failed || len(m.remains) < maxRemembered) { // failures are few, so they have no bound
+		// Another attempt begins with the first again, which may well be shorter than a later one.
+		rest.attempt, rest.failed, rest.wraps = op.Number, failed, wraps && first
+		if left && (failed || len(m.remains) < maxRemembered) { // failures are few, so they have no bound
 			kept = append(kept[:min(len(kept), maxReadings)], rest)
 		}
 		if delete(m.remains, name); len(kept) > 0 {
@@ -69,4 +75,9 @@ func (m *memory) Advance() {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	maps.DeleteFunc(m.bodies.entries, func(_ id, b body) bool { return !b.failed })
+	for name, rests := range m.remains {
+		if m.remains[name] = slices.DeleteFunc(rests, func(r remains) bool { return !r.failed }); len(m.remains[name]) == 0 {
+			delete(m.remains, name)
+		}
+	}
 }

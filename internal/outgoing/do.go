@@ -50,6 +50,11 @@ func (c *call) admit() *Ending {
 			return refusal
 		}
 	}
+	if c.tracksBody() {
+		if refusal := c.refuseSpentBody(); refusal != nil {
+			return refusal
+		}
+	}
 	if c.Guarded {
 		return c.admitToRun()
 	}
@@ -153,6 +158,9 @@ func (c *call) end(p *retry.Policy, err error) error {
 
 // remember records a call that was sent. E is its failure, or nil.
 func (c *call) remember(e *retry.Error) {
+	if c.tracksBody() {
+		c.rememberBody(e != nil)
+	}
 	if c.limits.Attempt != nil && c.Kind != Read {
 		c.rememberWrite(e)
 	}

@@ -31,7 +31,7 @@ func (c *call) admitWrite() *Ending {
 			Advice: "send the same request on every attempt, and give each write its own Key.Step",
 		}
 	}
-	return c.refuseSpentBody()
+	return nil
 }
 
 // forbiddenRepeat returns the write that c would repeat, where an op does not allow that, or nil.
@@ -63,7 +63,6 @@ func (c *call) keyWasSent() bool {
 
 // rememberWrite records a write inside an op. E is its failure, or nil.
 func (c *call) rememberWrite(e *retry.Error) {
-	c.rememberBody(e != nil)
 	if c.Kind == Keyed {
 		for _, m := range c.ops() {
 			m.keys.put(idOf(string(c.Key), ""), struct{}{})
