@@ -78,14 +78,11 @@ func lostConnection(err error) bool {
 	return known.Plain.IsLostConnection(midExchange(err))
 }
 
-// closedIdle is the error of a connection that net/http closed before it had handed it the request.
-const closedIdle = "http: server closed idle connection"
-
 // neverLeft reports whether err shows that nothing went down the latest connection. A hook that
 // has not run is proof only once net/http has stopped writing, which a cancellation does not wait for.
 func (w *wire) neverLeft(err error) bool {
 	for link := err; link != nil; link = errors.Unwrap(link) {
-		if reflect.TypeOf(link).String() == "http.nothingWrittenError" || link.Error() == closedIdle && w.isDirect() {
+		if reflect.TypeOf(link).String() == "http.nothingWrittenError" || link.Error() == known.ClosedIdle && w.isDirect() {
 			return true
 		}
 	}

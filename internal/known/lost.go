@@ -11,11 +11,14 @@ import (
 
 // lostWords are in the errors of net/http and grpc-go for a connection that is gone, as opposed to one stream.
 var lostWords = []string{
-	"GOAWAY", "http2: client conn", "http: server closed idle connection", cannotRewind,
+	"GOAWAY", "http2: client conn", ClosedIdle, cannotRewind,
 	"error reading from server", "transport is closing",
 }
 
 const cannotRewind = "net/http: cannot rewind body after connection loss"
+
+// ClosedIdle is the error of a connection that net/http closed before it had handed it the request.
+const ClosedIdle = "http: server closed idle connection"
 
 // ErrLost stands for the cause of a re-send that was stopped, which net/http does not give.
 var ErrLost = errors.New("the connection or stream was lost before a reply came")

@@ -94,7 +94,7 @@ var lostConnections = []string{
 	"http2: Transport received Server's graceful shutdown GOAWAY",
 	"http2: Transport: cannot retry err",
 	"http2: client conn", // closed, lost, not usable or not established
-	"http: server closed idle connection",
+	ClosedIdle,
 	cannotRewind,
 	"http: unexpected EOF reading trailer",
 }

@@ -1,7 +1,6 @@
 package outgoing
 
 import (
-	"maps"
 	"slices"
 
 	"github.com/retry/retry"
@@ -15,6 +14,7 @@ type body struct {
 	attempt int
 	empty   bool
 	failed  bool // the latest request with that name did
+	recent  bool // the name is in memory.recent
 }
 
 func (c *call) tracksBody() bool { return c.limits.Attempt != nil && (c.Kind != Read || c.Query) }
@@ -51,22 +51,25 @@ func (c *call) rememberBody(failed bool) {
 	wraps := rest.wraps && (c.last == nil || !c.last.TooLarge) // after that, the next is meant to be shorter
 	for op, m := range c.ops() {
 		b, sent := m.bodies.entries[name]
-		first := !sent || b.attempt != op.Number
+		first, listed := !sent || b.attempt != op.Number, b.recent
 		if first {
-			b = body{attempt: op.Number, empty: c.Size == 0}
+			b.attempt, b.empty = op.Number, c.Size == 0
 		}
-		if b.failed = failed; !m.bodies.put(name, b) && c.Size != 0 && m.bodiesMissed[c.Method] == 0 {
+		b.failed, b.recent = failed, true
+		fits := m.bodies.put(name, b)
+		switch {
+		case fits && !listed:
+			m.recent = append(m.recent, name)
+		case !fits && c.Size != 0 && m.bodiesMissed[c.Method] == 0:
 			m.bodiesMissed[c.Method] = op.Number
 		}
 		kept := slices.DeleteFunc(m.remains[name], func(r remains) bool { return r.attempt != op.Number })
 		// Another attempt begins with the first again, which may well be shorter than a later one.
 		rest.attempt, rest.failed, rest.wraps = op.Number, failed, wraps && first
-		if left && (failed || len(m.remains) < maxRemembered) { // failures are few, so they have no bound
+		if left && (failed || fits) { // failures are few, so they have no bound
 			kept = append(kept[:min(len(kept), maxReadings)], rest)
 		}
-		if delete(m.remains, name); len(kept) > 0 {
-			m.remains[name] = kept
-		}
+		m.setRemains(name, kept)
 	}
 }
 
@@ -74,10 +77,22 @@ func (c *call) rememberBody(failed bool) {
 func (m *memory) Advance() {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	maps.DeleteFunc(m.bodies.entries, func(_ id, b body) bool { return !b.failed })
-	for name, rests := range m.remains {
-		if m.remains[name] = slices.DeleteFunc(rests, func(r remains) bool { return !r.failed }); len(m.remains[name]) == 0 {
-			delete(m.remains, name)
+	for _, name := range m.recent {
+		if b := m.bodies.entries[name]; b.failed {
+			b.recent = false
+			m.bodies.entries[name] = b
+		} else {
+			delete(m.bodies.entries, name)
 		}
+		m.setRemains(name, slices.DeleteFunc(m.remains[name], func(r remains) bool { return !r.failed }))
+	}
+	m.recent = nil
+}
+
+func (m *memory) setRemains(name id, rests []remains) {
+	if len(rests) == 0 {
+		delete(m.remains, name)
+	} else {
+		m.remains[name] = rests
 	}
 }

@@ -17,6 +17,7 @@ type memory struct {
 	accepted map[id]struct{} // the Request.Call of each write that succeeded, and must not be repeated
 
 	bodies       table[body]
+	recent       []id // the names in bodies that were sent since Advance, which then need not go through them all
 	remains      map[id][]remains
 	bodiesMissed map[string]int // for each method, the first attempt with a body that did not fit
 }

@@ -37,12 +37,8 @@ func (u *Unread) NewReading() *atomic.Int64 {
 	return read
 }
 
-// Offer records that a send has had a connection. U may be nil.
-func (u *Unread) Offer() {
-	if u != nil {
-		u.offered = true
-	}
-}
+// Offer records that a send has had a connection.
+func (u *Unread) Offer() { u.offered = true }
 
 // remains are the end of a body that a send has not read.
 type remains struct {
