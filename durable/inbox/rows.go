@@ -118,8 +118,8 @@ const briefPatience = 15 * time.Second
 // briefly runs such a transaction, and gives it the time. If this process freezes
 // or is cut off in the middle, PostgreSQL frees the rows that it locked.
 func (in *Inbox) briefly(ctx context.Context, run func(keys store.Inbox, now time.Time) error) error {
-	return in.db.Transact(ctx, func(tx store.Session) error {
-		now, err := tx.BeginWork(ctx, briefPatience)
+	return in.db.Work(ctx, briefPatience, func(tx store.Session) error {
+		now, err := tx.Now(ctx)
 		if err != nil {
 			return err
 		}

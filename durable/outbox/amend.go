@@ -8,11 +8,13 @@ import (
 
 	"github.com/retry/retry"
 	"github.com/retry/retry/durable/internal/store"
-	"github.com/retry/retry/durable/internal/upkeep"
 )
 
 // An edit applies events to an operation that tx has locked, or returns errUnchanged.
 type edit func(ctx context.Context, tx store.Session, c *change, now moment) error
+
+// A locker is store.Outbox's Lock, or its TryLock.
+type locker func(store.Outbox, context.Context, string) (*store.Operation, error)
 
 // errUnchanged ends an amend that finds nothing to do.
 var errUnchanged = errors.New("nothing to change")
@@ -21,12 +23,12 @@ var errUnchanged = errors.New("nothing to change")
 //
 // If that leaves the hook to run and the action is known, it runs in the same
 // transaction. Should that fail, the change is made again without it.
-func (o *Outbox) amend(ctx context.Context, id retry.Key, e edit) (*change, error) {
+func (o *Outbox) amend(ctx context.Context, id retry.Key, lock locker, e edit) (*change, error) {
 	var h hookCall
-	c, err := o.amendOnce(ctx, id, e, &h)
+	c, err := o.amendOnce(ctx, id, lock, e, &h)
 	if err != nil && h.of != nil { // the commit may be what failed, on a deferred constraint
 		h.failure = o.logHookFailure(ctx, h.of, cmp.Or(h.err, err))
-		c, err = o.amendOnce(ctx, id, e, &h)
+		c, err = o.amendOnce(ctx, id, lock, e, &h)
 	}
 	if err != nil {
 		return nil, err
@@ -44,12 +46,15 @@ type hookCall struct {
 
 var errHookFailed = errors.New("the hook failed")
 
-func (o *Outbox) amendOnce(ctx context.Context, id retry.Key, e edit, h *hookCall) (*change, error) {
+func (o *Outbox) amendOnce(ctx context.Context, id retry.Key, lock locker, e edit, h *hookCall) (*change, error) {
 	limit := o.patience() + o.longestHook()
 	txCtx, abandon := context.WithCancel(ctx)
 	defer abandon()
-	saved, err := o.commit(txCtx, limit, func(ctx context.Context, tx store.Session) ([]*change, error) {
-		c, now, err := o.lock(ctx, tx, id, limit)
+	saved, err := o.commit(txCtx, limit, o.db.Transact, func(ctx context.Context, tx store.Session) ([]*change, error) {
+		if err := tx.LimitIdle(ctx, limit); err != nil {
+			return nil, err
+		}
+		c, now, err := o.lock(ctx, tx, id, lock)
 		if err != nil {
 			return nil, err
 		}
@@ -60,11 +65,9 @@ func (o *Outbox) amendOnce(ctx context.Context, id retry.Key, e edit, h *hookCal
 		if settles {
 			c.apply(event{kind: hookEnded, now: now.store, result: result{text: h.failure}})
 		}
-		// The hook may use the outbox, and must find its own operation settled. The sequence
-		// moves on after it, so that it holds no lock that the application's Enqueue waits for.
-		saved, err := saveRows(ctx, tx, []*change{c})
-		if err != nil || len(saved) == 0 {
-			return nil, cmp.Or(err, ErrChanged)
+		saved := []*change{c} // first, since the hook may use the outbox, and must find its own operation settled
+		if err := save(ctx, tx, saved); err != nil {
+			return nil, err
 		}
 		if settles && h.failure == "" {
 			if h.of, h.err = c, o.runHook(ctx, tx, c); h.err != nil {
@@ -72,7 +75,7 @@ func (o *Outbox) amendOnce(ctx context.Context, id retry.Key, e edit, h *hookCal
 				return nil, errHookFailed
 			}
 		}
-		return saved, saveConsequences(ctx, tx, saved)
+		return saved, nil
 	})
 	if err != nil {
 		asking, cancel := context.WithTimeout(context.WithoutCancel(ctx), lastWrite)
@@ -85,16 +88,8 @@ func (o *Outbox) amendOnce(ctx context.Context, id retry.Key, e edit, h *hookCal
 }
 
 // lock begins a change of one operation. The time is read once the lock is held.
-func (o *Outbox) lock(ctx context.Context, tx store.Session, id retry.Key, idle time.Duration) (*change, moment, error) {
-	if err := tx.LimitIdle(ctx, idle); err != nil {
-		return nil, moment{}, err
-	}
-	return o.lockIn(ctx, tx, id)
-}
-
-// lockIn is lock, and leaves the transaction's settings alone.
-func (o *Outbox) lockIn(ctx context.Context, tx store.Session, id retry.Key) (*change, moment, error) {
-	r, err := oneRow(tx.Outbox().Lock(ctx, string(id)))
+func (o *Outbox) lock(ctx context.Context, tx store.Session, id retry.Key, lock locker) (*change, moment, error) {
+	r, err := oneRow(lock(tx.Outbox(), ctx, string(id)))
 	if err != nil {
 		return nil, moment{}, err
 	}
@@ -103,39 +98,33 @@ func (o *Outbox) lockIn(ctx context.Context, tx store.Session, id retry.Key) (*c
 	if err != nil {
 		return nil, moment{}, err
 	}
-	changes, err := prepare(ctx, tx, []*row{r}, find(o.registered(), r.action, r.version), now, store.NoLock)
+	changes, _, err := o.prepare(ctx, tx, []*row{r}, now, store.NoLock)
 	if err != nil {
 		return nil, moment{}, err
 	}
-	return changes.list[0], moment{now, local}, nil
-}
-
-// prepared is changes that are about to get their first event.
-type prepared struct {
-	list      []*change
-	workflows workflows
+	return changes[0], moment{now, local}, nil
 }
 
 // prepare begins a change of each of rows, with what it must know of its workflow and its pauses.
-func prepare(ctx context.Context, tx store.Session, rows []*row, a *action, now time.Time, lock store.WorkflowLock) (prepared, error) {
+func (o *Outbox) prepare(ctx context.Context, tx store.Session, rows []*row, now time.Time, lock store.WorkflowLock) ([]*change, workflows, error) {
 	shared, err := readWorkflows(ctx, tx, rows, lock)
 	if err != nil {
-		return prepared{}, err
+		return nil, nil, err
 	}
 	pauses, err := readPauses(ctx, tx, rows, func(r *row) bool { return r.idle() && !r.Deadline.IsZero() })
-	p := prepared{make([]*change, len(rows)), shared}
+	changes, actions := make([]*change, len(rows)), o.registered()
 	for i, r := range rows {
-		c := newChange(r, a)
+		c := newChange(r, find(actions, r.action, r.version))
 		c.Shared, c.paused = shared.allowance(r), pauses.held(r, now)
-		p.list[i] = c
+		changes[i] = c
 	}
-	return p, err
+	return changes, shared, err
 }
 
-// record stores j's result by itself, against the row as it now is. It keeps
-// trying until ctx ends.
+// record stores j's result by itself, against the row as it now is. If that is
+// locked, as by a transaction of the application's, it returns store.ErrLocked.
 func (o *Outbox) record(ctx context.Context, j *job) error {
-	addResult := func(_ context.Context, _ store.Session, c *change, now moment) error {
+	_, err := o.amend(ctx, j.id, store.Outbox.TryLock, func(_ context.Context, _ store.Session, c *change, now moment) error {
 		switch {
 		case c.seq != j.seq: // it was pruned, and its key used again
 			return errUnchanged
@@ -145,13 +134,12 @@ func (o *Outbox) record(ctx context.Context, j *job) error {
 			return errUnchanged
 		}
 		return nil
-	}
-	return upkeep.Persist(ctx, func() error {
-		_, err := o.amend(ctx, j.id, addResult)
-		if err == nil || errors.Is(err, errUnchanged) || errors.Is(err, ErrNotFound) {
-			return nil
-		}
-		o.logFailure(ctx, "store a result", err)
-		return err
 	})
+	switch {
+	case errors.Is(err, errUnchanged), errors.Is(err, ErrNotFound):
+		return nil
+	case err != nil && !errors.Is(err, store.ErrLocked):
+		o.logFailure(ctx, "store a result", err)
+	}
+	return err
 }

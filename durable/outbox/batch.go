@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/retry/retry"
+	"github.com/retry/retry/durable/internal/sched"
 	"github.com/retry/retry/durable/internal/store"
 )
 
@@ -22,7 +23,7 @@ type batch struct {
 }
 
 // store inserts the operations that are new, and finds the others. Unless the
-// database fails, an error leaves the tables as they were.
+// database fails, an error leaves nothing but spare tickets.
 func (b *batch) store(ctx context.Context) error {
 	db := b.tx.Outbox()
 	var fresh []*store.Operation
@@ -59,7 +60,7 @@ func (b *batch) store(ctx context.Context) error {
 		}
 		return b.takeBack(ctx, opened, refusal)
 	}
-	if err := b.joinSequences(ctx, opened); err != nil {
+	if err := b.joinSequences(ctx); err != nil {
 		return err
 	}
 	b.enqueued.raise()
@@ -142,28 +143,30 @@ func (b *batch) takeBack(ctx context.Context, opened []store.Group, why error) e
 	if err := b.tx.Outbox().Delete(ctx, seqs); err != nil {
 		return err
 	}
-	if _, err := b.tx.Outbox().Advance(ctx, opened, time.Time{}); err != nil {
+	if _, err := b.tx.Outbox().CloseSequences(ctx, opened); err != nil {
 		return err
 	}
 	return why
 }
 
-// joinSequences cancels what new operations replace, and starts the sequences that
-// were not under way. Nobody else can see those yet, so none is stuck.
-func (b *batch) joinSequences(ctx context.Context, opened []store.Group) error {
-	var now time.Time
+// joinSequences cancels what new operations replace, and leaves a ticket for each sequence that they join.
+func (b *batch) joinSequences(ctx context.Context) error {
+	var tickets []store.Ticket
 	replaced := groupSet{}
 	for _, e := range slices.Backward(b.entrants) { // the last that supersedes does the work of all
-		now = later(now, e.op.Created)
-		if e.inserted() && e.terms.Supersede && !replaced[e.itsSequence()] {
+		if !e.inserted() || e.op.Sequence == "" {
+			continue
+		}
+		tickets = append(tickets, sched.TicketFor(sched.SequenceLine(e.itsSequence()), e.op.Created))
+		if e.terms.Supersede && !replaced[e.itsSequence()] {
 			replaced.add(e.itsSequence())
 			if err := b.supersede(ctx, b.tx, &e.op); err != nil {
 				return err
 			}
 		}
 	}
-	_, err := b.tx.Outbox().Advance(ctx, opened, now)
-	return err
+	slices.Reverse(tickets)
+	return b.tx.Outbox().Put(ctx, sched.Merge(tickets))
 }
 
 // describe gives each entrant its record. For the usual one that takes no statement.
@@ -179,7 +182,7 @@ func (b *batch) describe(ctx context.Context, withHistory bool) error {
 			reread = append(reread, e.op.ID)
 		case e.existing != nil:
 			rows = append(rows, e.existing)
-		case e.op.Workflow != "" || !e.op.Ready:
+		case e.op.Workflow != "" || e.op.Due.After(e.op.Created):
 			rows = append(rows, decodeRow(&e.op))
 		default:
 			e.record = decodeRow(&e.op).record()

@@ -3,6 +3,7 @@ package outbox
 import (
 	"context"
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"slices"
 	"time"
@@ -10,6 +11,7 @@ import (
 	jsonv2 "github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/retry/retry/durable/internal/sched"
 	"github.com/retry/retry/durable/internal/store"
 )
 
@@ -20,14 +22,16 @@ type change struct {
 	entries []Entry
 	action  *action // nil if it is not registered here
 	result  result  // of the step that brought it about, if one did
+	job     *job    // of that step, if a cycle stores its result
+	earlier string  // what the revision before added to the history
 
 	paused     time.Duration // for the first event
 	hookFailed bool          // in this change
 }
 
 func newChange(r *row, a *action) *change {
-	c := &change{row: *r, was: r.ledger, action: a}
-	c.revision++
+	c := &change{row: *r, was: r.ledger, action: a, earlier: r.added}
+	c.revision, c.added = r.revision+1, ""
 	return c
 }
 
@@ -69,7 +73,7 @@ func (o *Outbox) applyForCaller(c *change, e event) {
 	}
 }
 
-// encoded returns c as it is stored.
+// encoded returns c as it is stored. Its entries are final from here on.
 func (c *change) encoded() (store.Change, error) {
 	ledger, err := encode(&c.ledger)
 	var history []byte
@@ -79,15 +83,19 @@ func (c *change) encoded() (store.Change, error) {
 	if err != nil {
 		return store.Change{}, fmt.Errorf("encode operation %s: %w", c.id, err)
 	}
-	status := store.Status{
+	c.added = string(history)
+	return store.Change{Earlier: c.earlier, Moves: c.Place != c.was.Place, Status: store.Status{
 		Seq: c.seq, Revision: c.revision, State: string(c.State), Due: c.Due, Cost: c.Cost, StepUnsafe: c.StepUnsafe, Ledger: string(ledger),
-		Place: c.Place, Running: c.calling(), Ready: c.idle() && c.Place != store.Behind && !c.Due.After(c.Updated),
+		Place: c.Place, Track: c.nextTrack(), Running: c.running(), Entries: c.added,
+	}}, nil
+}
+
+func encodeAll(changes []*change) (batch []store.Change, err error) {
+	batch = make([]store.Change, len(changes))
+	for i := 0; err == nil && i < len(changes); i++ {
+		batch[i], err = changes[i].encoded()
 	}
-	if c.lane != "" {
-		status.HoldsUntil = c.HoldsUntil
-	}
-	moves := c.Place != c.was.Place || !c.HoldsUntil.Equal(c.was.HoldsUntil)
-	return store.Change{Status: status, History: string(history), Moves: moves}, nil
+	return batch, err
 }
 
 // encodeOptional is encode, but the zero value takes no room.
@@ -103,49 +111,76 @@ func encodeOptional[T comparable](value T) (string, error) {
 // reference need not be valid UTF-8, and must not fail a batch.
 func encode(v any) ([]byte, error) { return jsonv2.Marshal(v, jsontext.AllowInvalidUTF8(true)) }
 
-// save stores changes, each only if its row is still at the revision that it
-// was made from, and returns those that were stored. As every change of epoch is
-// a change of revision, this is the fence that keeps a stale worker out.
-//
-// It also stores what they mean for their workflows and sequences.
-func save(ctx context.Context, tx store.Session, changes []*change) ([]*change, error) {
-	changes, err := saveRows(ctx, tx, changes)
+// save stores changes to operations that tx has locked, with all that follows from them.
+func save(ctx context.Context, tx store.Session, changes []*change) error {
+	if len(changes) == 0 {
+		return nil
+	}
+	batch, err := encodeAll(changes)
 	if err == nil {
-		err = saveConsequences(ctx, tx, changes)
+		err = tx.Outbox().Save(ctx, batch)
 	}
 	if err != nil {
-		return nil, err
+		return err
 	}
-	return changes, nil
+	return saveConsequences(ctx, tx, changes)
 }
 
-// saveRows is the half of save that writes only the operations' own rows.
-func saveRows(ctx context.Context, tx store.Session, changes []*change) ([]*change, error) {
-	if len(changes) == 0 {
-		return nil, nil
+// trySave is save for operations that are not locked, and returns the changes that it stored: those
+// whose rows are still at the revision that they were made from, and that nobody else has locked.
+// As every change of epoch is a change of revision, this is the fence that keeps a stale worker out.
+func trySave(ctx context.Context, tx store.Session, changes []*change) ([]*change, error) {
+	batch, err := encodeAll(changes)
+	if err != nil || len(changes) == 0 {
+		return nil, err
 	}
-	batch := make([]store.Change, len(changes))
-	for i, c := range changes {
-		var err error
-		if batch[i], err = c.encoded(); err != nil {
-			return nil, err
-		}
-	}
-	saved, err := tx.Outbox().Save(ctx, batch)
+	saved, err := tx.Outbox().TrySave(ctx, batch)
 	if err != nil {
 		return nil, err
 	}
-	return slices.DeleteFunc(changes, func(c *change) bool { return !saved[c.seq] }), nil
+	changes = slices.DeleteFunc(changes, func(c *change) bool { return !saved[c.seq] })
+	return changes, saveConsequences(ctx, tx, changes)
 }
 
 func saveConsequences(ctx context.Context, tx store.Session, saved []*change) error {
-	if len(saved) == 0 {
-		return nil
-	}
 	if err := chargeWorkflows(ctx, tx, saved); err != nil {
 		return err
 	}
-	return startSuccessors(ctx, tx, saved)
+	if err := tx.Outbox().AddHolds(ctx, holdsFor(saved)); err != nil {
+		return err
+	}
+	return tx.Outbox().Put(ctx, ticketsFor(saved))
+}
+
+// ticketsFor returns one ticket for each line in which changes leave a step, for each
+// lane in which they end a call, and for each sequence that they may let move on.
+func ticketsFor(changes []*change) (tickets []store.Ticket) {
+	for _, c := range changes {
+		if l := c.line(); l.Track != store.NoTrack {
+			tickets = append(tickets, sched.StepTicket(l, c.seq, c.Due, c.changed()))
+		}
+		if c.lane != "" && c.was.calling() && !c.calling() {
+			tickets = append(tickets, sched.TicketFor(sched.LaneLine(c.kind(), c.lane), c.changed()))
+		}
+		if c.Place != c.was.Place && c.Place != store.First {
+			tickets = append(tickets, sched.TicketFor(sched.SequenceLine(c.itsSequence()), c.changed()))
+		}
+	}
+	return sched.Merge(tickets)
+}
+
+// holdsFor returns the holds that changes put on their lanes and sequences. Of those on one lane it keeps the longest.
+func holdsFor(changes []*change) (holds []store.Pause) {
+	longest := map[store.Group]store.Pause{}
+	for _, c := range changes {
+		if c.lane != "" && c.HoldsUntil.After(longest[c.itsLane()].End) {
+			longest[c.itsLane()] = store.Pause{Subject: store.Subject{Action: c.row.action, Lane: c.lane}, Start: c.Updated, End: c.HoldsUntil}
+		}
+		if c.was.inSequence() && !c.inSequence() && c.Notes.StrayUntil.After(c.Updated) {
+			holds = append(holds, sched.HoldSequence(c.itsSequence(), string(c.id), c.Updated, c.Notes.StrayUntil))
+		}
+	}
+	return slices.AppendSeq(holds, maps.Values(longest))
 }
 
 // isStored reports whether c has been committed. It knows c by its ledger or,
@@ -163,5 +198,5 @@ func (c *change) isStored(ctx context.Context, tx store.Session) (bool, error) {
 		return got.Ledger == want.Ledger, nil
 	}
 	lines, err := tx.Outbox().History(ctx, c.seq, c.revision, c.revision)
-	return slices.Contains(lines, want.History), err
+	return slices.Contains(lines, want.Entries), err
 }

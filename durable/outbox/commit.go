@@ -29,37 +29,44 @@ func (o *Outbox) patience() time.Duration { return max(o.cfg.Lease, 15*time.Seco
 // A moment is the store's time, and this machine's from just before that was read.
 type moment struct{ store, local time.Time }
 
-// beginWork starts a transaction in which no hook will run, and returns the time.
-func (o *Outbox) beginWork(ctx context.Context, tx store.Session) (moment, error) {
-	local := time.Now()
-	now, err := tx.BeginWork(ctx, o.patience())
-	return moment{o.orClock(now), local}, err
+// A transactor is store.DB's Transact, or its Work.
+type transactor func(context.Context, func(store.Session) error) error
+
+// ours returns the transactor for transactions in which no hook will run, and which may be silent for idle.
+func (o *Outbox) ours(idle time.Duration) transactor {
+	return func(ctx context.Context, run func(store.Session) error) error { return o.db.Work(ctx, idle, run) }
 }
 
-// transact runs a transaction that does no harm if it is lost or repeated.
-func (o *Outbox) transact(ctx context.Context, run func(ctx context.Context, tx store.Session, now time.Time) error) error {
+// A task is the statements of a transaction that does no harm if it is lost or repeated.
+type task func(ctx context.Context, tx store.Session, now time.Time) error
+
+func (o *Outbox) transact(ctx context.Context, run task) error {
+	return o.transactWithin(ctx, o.patience(), run)
+}
+
+func (o *Outbox) transactWithin(ctx context.Context, idle time.Duration, run task) error {
 	ctx, cancel := context.WithTimeout(ctx, o.patience())
 	defer cancel()
-	return o.db.Transact(ctx, func(tx store.Session) error {
-		now, err := o.beginWork(ctx, tx)
+	return o.db.Work(ctx, idle, func(tx store.Session) error {
+		now, err := o.now(ctx, tx)
 		if err != nil {
 			return err
 		}
-		return run(ctx, tx, now.store)
+		return run(ctx, tx, now)
 	})
 }
 
 // commit runs a transaction for up to limit, and returns the changes that write
 // saved in it. If it returns some together with an error, it was the commit that
 // failed, and they may be stored all the same: ask confirm.
-func (o *Outbox) commit(ctx context.Context, limit time.Duration, write func(context.Context, store.Session) ([]*change, error)) ([]*change, error) {
+func (o *Outbox) commit(ctx context.Context, limit time.Duration, transact transactor, write func(context.Context, store.Session) ([]*change, error)) ([]*change, error) {
 	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
 	giveUp := time.AfterFunc(limit, cancel)
 	defer giveUp.Stop()
 
 	var saved []*change
-	err := o.db.Transact(ctx, func(tx store.Session) error {
+	err := transact(ctx, func(tx store.Session) error {
 		changes, err := write(ctx, tx)
 		if err != nil {
 			return err

@@ -114,8 +114,7 @@ func (c counter) overdue(ctx context.Context, s store.Selection) (map[store.Kind
 	late := map[store.Kind]time.Duration{}
 	for _, r := range rows {
 		if around.record(r).WaitsFor == "" {
-			kind := store.Kind{Action: r.action, Version: r.version}
-			late[kind] = max(late[kind], c.since(around.freeSince(r)))
+			late[r.kind()] = max(late[r.kind()], c.since(around.freeSince(r)))
 		}
 	}
 	return late, err
@@ -126,7 +125,7 @@ func (s *surroundings) freeSince(r *row) time.Time {
 	if !r.idle() {
 		return r.Due
 	}
-	since := later(r.Due, s.loads[r.itsLane()].HeldUntil)
+	since := r.Due
 	for _, p := range s.pauses.covering(r) {
 		since = later(since, p.End)
 	}

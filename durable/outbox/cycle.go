@@ -5,78 +5,96 @@ import (
 	"slices"
 	"time"
 
+	"github.com/retry/retry/durable/internal/sched"
 	"github.com/retry/retry/durable/internal/store"
 )
 
-// maxClaim bounds one transaction, and so how long it holds SQLite's write lock.
-const maxClaim = 1000
+// claimIdle is how long a claimer may be silent in its transaction. While it is, the lines that it drew stand still.
+const claimIdle = 2 * time.Second
 
-// whileLocked is the wait when all that is due is locked by others.
-const whileLocked = 20 * time.Millisecond
+// A cycle is one transaction of a dispatcher's. It stores the results in hand, takes up the
+// leases that have lapsed, and claims steps for the workers that are then free.
+type cycle struct {
+	*dispatcher
+	tx    store.Session
+	round *sched.Round
+	began time.Time // on this machine's clock, before the round read the store's
 
-// cycle stores the results in hand and, if it may, claims steps for the workers
-// that are then free, in one transaction. It returns how long nothing will be due.
+	ended, claimed []*change // as they are saved; the first are for results
+}
+
+// cycle runs one, and returns how long to wait for the next.
 func (d *dispatcher) cycle(mayClaim bool) (idle time.Duration, err error) {
 	if len(d.results) == 0 {
-		if !mayClaim || d.free <= 0 {
+		if !mayClaim {
 			return d.cfg.PollInterval, nil
 		}
 		if !d.expectsWork { // look first, which takes no lock
 			if idle, err := d.untilDue(); err != nil || idle > 0 {
+				d.rest = 0
 				return idle, err
 			}
 		}
 	}
 
-	batch := d.results[:min(len(d.results), maxClaim)]
-	var now moment
-	idle = d.cfg.PollInterval
-	saved, err := d.commit(d.store, d.patience(), func(ctx context.Context, tx store.Session) (_ []*change, err error) {
-		if now, err = d.beginWork(ctx, tx); err != nil {
-			return nil, err
-		}
-		ended, err := save(ctx, tx, conclude(batch, now.store))
-		if err != nil || !mayClaim {
-			return ended, err
-		}
-		round := claiming{dispatcher: d, tx: tx, now: now.store}
-		idle, err = round.claim(ctx, min(d.free+len(ended), maxClaim))
-		return append(ended, round.changes...), err
+	c, batch := &cycle{dispatcher: d}, d.results[:min(len(d.results), sched.MaxBatch)]
+	saved, err := d.commit(d.store, d.patience(), d.ours(claimIdle), func(ctx context.Context, tx store.Session) ([]*change, error) {
+		c.tx, c.began = tx, time.Now()
+		err := c.run(ctx, batch, mayClaim)
+		return slices.Concat(c.ended, c.claimed), err
 	})
 	if err != nil {
+		d.turns.Rewind()
 		if saved = d.confirm(d.store, saved); len(saved) == 0 {
 			return 0, err
 		}
 	}
-
 	d.results = d.results[len(batch):]
-	d.handOver(batch, saved, now.local)
-	if len(batch) == 0 && len(saved) == 0 {
-		return idle, nil
+	d.handOver(batch, saved, c.began)
+
+	// With nothing done, what is due is locked: by another claimer for a moment, or by the application for long.
+	if d.rest = min(max(2*d.rest, shortestRest), d.cfg.PollInterval); c.round.Moved || len(batch) > 0 {
+		d.rest = shortestRest
 	}
-	return 0, nil
+	if d.expectsWork = c.round.More && d.rest == shortestRest; d.expectsWork || len(d.results) > 0 {
+		return 0, nil
+	}
+	return d.rest, nil
 }
 
-// handOver acts on a cycle's changes, once they have committed. They are those
-// for the batch's results, in its order, and then the claims.
-func (d *dispatcher) handOver(batch []*job, saved []*change, began time.Time) {
-	for _, c := range saved {
-		d.tellObservers(d.work, c)
+const shortestRest = time.Millisecond
+
+// untilDue returns how long it is until there is something to claim, or until the next poll.
+func (d *dispatcher) untilDue() (idle time.Duration, _ error) {
+	ctx, cancel := context.WithTimeout(d.store, d.patience())
+	defer cancel()
+	err := d.db.Read(ctx, func(tx store.Session) error {
+		round, err := d.turns.Begin(ctx, tx.Outbox(), d.kinds(), d.fakeClock())
+		idle = min(round.Wait(), d.cfg.PollInterval)
+		return err
+	})
+	return idle, err
+}
+
+func (c *cycle) run(ctx context.Context, batch []*job, mayClaim bool) (err error) {
+	if c.round, err = c.turns.Begin(ctx, c.tx.Outbox(), c.kinds(), c.fakeClock()); err != nil {
+		return err
 	}
-	for _, j := range batch {
-		if len(saved) > 0 && saved[0].seq == j.seq && saved[0].result.epoch == j.Epoch {
-			saved = saved[1:]
-			d.held.remove(j)
-			d.free++
-		} else {
-			d.recordAlone(j)
-		}
+	if c.ended, err = trySave(ctx, c.tx, conclude(batch, c.round.Now)); err != nil || !mayClaim {
+		return err
 	}
-	for _, c := range saved {
-		if c.running() {
-			d.start(c, began)
-		}
+	for _, ended := range c.ended {
+		c.release(ended.job)
 	}
+	lapsed, err := c.round.Lapsed(ctx)
+	if err == nil {
+		_, _, err = c.advance(ctx, lapsed)
+	}
+	if err != nil {
+		return err
+	}
+	c.round.Expect(append(ticketsFor(c.ended), ticketsFor(c.claimed)...))
+	return c.round.Claim(ctx, func(ops []store.Operation) (int, []sched.Call, error) { return c.advance(ctx, ops) })
 }
 
 // conclude applies results to the rows as their claims left them, which spares
@@ -90,40 +108,65 @@ func conclude(jobs []*job, now time.Time) []*change {
 		}
 		c := newChange(j.row, j.action)
 		if c.apply(event{kind: stepEnded, now: now, result: j.result}); c.Next != StepSettle {
-			changes, seen[j.seq] = append(changes, c), true
+			c.job, changes, seen[j.seq] = j, append(changes, c), true
 		}
 	}
 	return changes
 }
 
-// untilDue returns how long it is until a step falls due, or the next poll.
-func (d *dispatcher) untilDue() (time.Duration, error) {
-	ctx, cancel := context.WithTimeout(d.store, d.patience())
-	defer cancel()
-	outlooks, now, err := d.db.Outbox().Outlook(ctx, kinds(d.registered()))
-	if err != nil || slices.ContainsFunc(outlooks, func(o store.Outlook) bool { return o.Ready }) {
-		return 0, err
+// advance tells the state machine that operations, which are locked, have fallen due. It is a sched.Start.
+func (c *cycle) advance(ctx context.Context, ops []store.Operation) (changed int, calls []sched.Call, _ error) {
+	if len(ops) == 0 {
+		return 0, nil, nil
 	}
-	return d.untilScheduled(outlooks, d.orClock(now)), nil
-}
-
-// untilScheduled is untilDue, but for the operations that are ready.
-func (d *dispatcher) untilScheduled(outlooks []store.Outlook, now time.Time) time.Duration {
-	idle := d.cfg.PollInterval
-	for _, o := range outlooks {
-		for _, at := range []time.Time{o.Scheduled, o.Handover} {
-			if !at.IsZero() {
-				idle = min(idle, at.Sub(now))
+	now := c.round.Now
+	rows, _ := allRows(ops, nil)
+	list, shared, err := c.prepare(ctx, c.tx, rows, now, store.ToSpendFree)
+	if err != nil {
+		return 0, nil, err
+	}
+	var (
+		changes []*change
+		alive   []int64 // our own steps, whose leases lapsed while we could not renew them
+	)
+	for _, next := range list {
+		switch {
+		case c.held.has(&next.row):
+			alive = append(alive, next.seq)
+		case shared.lacks(&next.row): // another transaction is spending it
+		default:
+			next.Shared = shared.allowance(&next.row)
+			next.apply(event{kind: fellDue, now: now, lease: c.cfg.Lease})
+			shared.charge(next)
+			if changes = append(changes, next); next.calling() {
+				calls = append(calls, sched.Call{Lane: next.itsLane(), Seq: next.seq, LeaseEnds: next.Due})
 			}
 		}
 	}
-	return idle
+	if err := c.tx.Outbox().Renew(ctx, alive, now.Add(c.cfg.Lease)); err != nil {
+		return 0, nil, err
+	}
+	c.claimed = append(c.claimed, changes...)
+	return len(changes), calls, save(ctx, c.tx, changes)
 }
 
-func kinds(actions []*action) []store.Kind {
-	list := make([]store.Kind, len(actions))
-	for i, a := range actions {
-		list[i] = a.kind()
+// handOver acts on a cycle's changes, once they have committed. They are those
+// for the batch's results, in its order, and then the claims.
+func (d *dispatcher) handOver(batch []*job, saved []*change, began time.Time) {
+	for _, c := range saved {
+		d.tellObservers(d.work, c)
 	}
-	return list
+	for _, j := range batch {
+		if len(saved) > 0 && saved[0].job == j {
+			saved = saved[1:]
+			d.finish(j)
+		} else {
+			d.recordAlone(j)
+		}
+	}
+	for _, c := range saved {
+		if c.running() {
+			d.start(c, began)
+		}
+	}
 }

@@ -2,9 +2,11 @@ package outbox
 
 import (
 	"context"
+	"errors"
 	"sync"
 	"time"
 
+	"github.com/retry/retry/durable/internal/sched"
 	"github.com/retry/retry/durable/internal/store"
 	"github.com/retry/retry/durable/internal/upkeep"
 )
@@ -18,19 +20,19 @@ type dispatcher struct {
 	work  context.Context // of the steps; ends when the grace does
 	store context.Context // of the database; ends last
 
+	turns     *sched.Scheduler
 	held      *leases
 	crew      crew
-	ended     chan *job     // steps that have returned
-	freed     chan struct{} // one for each result that was stored by itself
-	solo      chan struct{} // a semaphore on those
+	news      chan func()   // from other goroutines, to be run on the dispatcher's
+	solo      chan struct{} // a semaphore on the results that are stored one by one
 	committed signal        // the database says that an operation was enqueued
 
-	workers     int // the most that may be busy
-	free        int
-	results     []*job        // waiting to be stored
+	unrecorded  int           // steps that have started, and whose results are not stored
+	results     []*job        // waiting for a cycle
 	expectsWork bool          // something is probably due, so claim without looking first
+	rest        time.Duration // the wait after the last cycle
 	lookAgain   time.Duration // the next wait, while an enqueue may be about to commit
-	rotas       *rotas
+	polled      time.Time
 }
 
 // loop returns when ctx has ended and every result is stored, or when d.store ends.
@@ -45,13 +47,13 @@ func (d *dispatcher) loop(ctx context.Context) {
 		}
 		var idle time.Duration
 		err := upkeep.Persist(until, func() (err error) {
-			d.collect()
+			d.catchUp()
 			if idle, err = d.cycle(ctx.Err() == nil); err != nil {
 				d.logFailure(d.store, "dispatch", err)
 			}
 			return err
 		})
-		if ctx.Err() != nil && d.free == d.workers {
+		if ctx.Err() != nil && d.unrecorded == 0 {
 			return
 		}
 		if err == nil && idle > 0 {
@@ -60,17 +62,23 @@ func (d *dispatcher) loop(ctx context.Context) {
 	}
 }
 
-// collect takes in what the workers have reported so far.
-func (d *dispatcher) collect() {
-	for {
-		select {
-		case j := <-d.ended:
-			d.results = append(d.results, j)
-		case <-d.freed:
-			d.free++
-		default:
-			return
-		}
+// catchUp takes in what the workers have reported so far, and once a poll forgets the scheduler's shortcuts.
+func (d *dispatcher) catchUp() {
+	for len(d.news) > 0 {
+		(<-d.news)()
+	}
+	if time.Since(d.polled) >= d.cfg.PollInterval {
+		d.polled = time.Now()
+		d.turns.Rewind()
+		d.turns.Reconsider()
+	}
+}
+
+// tell has the dispatcher run news, unless it has given up.
+func (d *dispatcher) tell(news func()) {
+	select {
+	case d.news <- news:
+	case <-d.store.Done():
 	}
 }
 
@@ -84,14 +92,13 @@ func (d *dispatcher) await(ctx context.Context, idle time.Duration) {
 	timer := time.NewTimer(min(idle, d.lookAgain))
 	defer timer.Stop()
 	enqueued, committed := d.enqueued, d.committed
-	if d.free <= 0 {
+	if d.turns.Free() == 0 {
 		enqueued, committed = nil, nil // leave them to a team that can act on them
 	}
 	select {
-	case j := <-d.ended:
-		d.results = append(d.results, j)
-	case <-d.freed:
-		d.free++
+	case news := <-d.news:
+		news()
+		return
 	case <-enqueued:
 		if d.lookAgain == soonest { // a burst: let it gather
 			<-timer.C
@@ -100,38 +107,62 @@ func (d *dispatcher) await(ctx context.Context, idle time.Duration) {
 	case <-committed:
 		d.expectsWork, d.lookAgain = true, min(d.lookAgain, store.WakeGap)
 	case <-timer.C:
+		if d.lookAgain == d.cfg.PollInterval && idle == shortestRest {
+			return
+		}
 		d.lookAgain += min(d.lookAgain/3, max(d.cfg.PollInterval-d.lookAgain, 0))
 	case <-ctx.Done():
 	}
+	d.turns.Rewind() // a ticket may commit after later ones have been drawn
 }
 
 // start gives a claimed step to a worker.
 func (d *dispatcher) start(c *change, claimed time.Time) {
 	ctx, cancel := context.WithCancelCause(d.work)
 	j := &job{row: &c.row, action: c.action, claimed: claimed, cancel: cancel}
-	d.free--
+	d.unrecorded++
+	d.turns.Occupy(j.line())
 	d.held.add(j)
 	d.crew.tasks <- func() {
-		defer func() { d.ended <- j }()
+		defer d.tell(func() { d.results = append(d.results, j) })
 		defer cancel(nil)
 		d.perform(ctx, d.store, j)
 	}
 }
 
-// recordAlone stores a result that a batch cannot: its hook must run, or its row
-// has changed. The worker stays busy until then.
+// release frees j's worker, unless it is free already.
+func (d *dispatcher) release(j *job) {
+	if !j.released {
+		j.released = true
+		d.turns.Release(j.line(), j.slow)
+	}
+}
+
+// finish forgets a job whose result is stored.
+func (d *dispatcher) finish(j *job) {
+	d.release(j)
+	d.held.remove(j)
+	d.unrecorded--
+}
+
+// recordAlone stores a result that a batch cannot: its hook must run, or its row has changed
+// or is locked. The worker stays busy until then, but does not wait for a lock.
 func (d *dispatcher) recordAlone(j *job) {
 	go func() {
-		d.solo <- struct{}{}
-		// A hook's statement may keep the row locked past the hook's timeout. Other
-		// results do not wait for that.
-		giveWay := sync.OnceFunc(func() { <-d.solo })
-		overdue := time.AfterFunc(j.action.policy.AttemptTimeout, giveWay)
-		err := d.record(d.store, j)
-		overdue.Stop()
-		giveWay()
-		if d.held.remove(j); err == nil {
-			d.freed <- struct{}{}
+		err := upkeep.Persist(d.store, func() error {
+			d.solo <- struct{}{}
+			// A hook's statement may run on past the hook's timeout. Other results do not wait for that.
+			giveWay := sync.OnceFunc(func() { <-d.solo })
+			overdue := time.AfterFunc(j.action.policy.AttemptTimeout, giveWay)
+			err := d.record(d.store, j)
+			overdue.Stop()
+			if giveWay(); errors.Is(err, store.ErrLocked) {
+				d.tell(func() { d.release(j) })
+			}
+			return err
+		})
+		if err == nil {
+			d.tell(func() { d.finish(j) })
 		}
 	}()
 }

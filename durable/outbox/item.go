@@ -147,7 +147,7 @@ func (q *Queue[T]) encode(ctx context.Context, item *Item[T], trace string, e *e
 		return err
 	}
 	a, op := q.action, &e.op
-	op.Revision, op.State, op.Ledger = 1, string(Pending), firstLedger
+	op.Revision, op.State, op.Ledger, op.Track = 1, string(Pending), firstLedger, store.FirstSends
 	op.Kind, op.ID, op.Account, op.Sequence, op.Workflow = a.kind(), string(id), item.Account, item.Sequence, item.Workflow.Name
 	e.workflow = item.Workflow
 	of := &row{action: a.name, id: id}
@@ -167,7 +167,7 @@ func (q *Queue[T]) encode(ctx context.Context, item *Item[T], trace string, e *e
 		t.LaneLimit = a.laneLimit
 	}
 	if op.Sequence != "" {
-		op.Place, t.AwaitStrays = store.Behind, a.idempotent
+		op.Place, op.Track, t.AwaitStrays = store.Behind, store.NoTrack, a.idempotent
 	}
 	e.terms = t
 	if op.Terms, err = encodeOptional(t); err != nil {

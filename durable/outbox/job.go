@@ -27,8 +27,13 @@ type job struct {
 	mu        sync.Mutex
 	announced announcement
 
-	result result
+	result   result
+	slow     bool // it took so long that its receiver may be hanging
+	released bool // its worker is free again; only the dispatcher uses this
 }
+
+// slowStep is slow for any receiver, whatever its timeout.
+const slowStep = 5 * time.Second
 
 // perform takes the step, and leaves its result in j. Store outlives ctx.
 func (o *Outbox) perform(ctx, store context.Context, j *job) {
@@ -44,6 +49,7 @@ func (o *Outbox) perform(ctx, store context.Context, j *job) {
 	judged := false
 	j.watched.Store(true)
 	defer func() {
+		j.slow = o.orClock(j.Started.Add(time.Since(j.claimed))).Sub(j.Started) >= min(j.action.policy.AttemptTimeout/2, slowStep)
 		stored := j.announcement()
 		if j.watched.Store(false); j.result.outcome != OutcomeNotRun {
 			j.result.used = stored.attempts

@@ -45,7 +45,7 @@ func TestTurns(t *testing.T) {
 		"by account": {nil, slices.Concat(backlog("a", "a", 5), backlog("b", "b", 2), backlog("c", "c", 1)), "[a-0 b-0 c-0 a-1 b-1 a-2 a-3 a-4]"},
 		"by lane":    {byPrefix, slices.Concat(backlog("z", "a", 4), backlog("z", "b", 2)), "[a-0 b-0 a-1 b-1 a-2 a-3]"},
 		"by account within a lane": {
-			byPrefix, slices.Concat(backlog("x", "a-x", 2), backlog("y", "a-y", 2), backlog("z", "b", 3)), "[a-x-0 b-0 a-y-0 b-1 a-x-1 b-2 a-y-1]",
+			byPrefix, slices.Concat(backlog("x", "a-x", 2), backlog("y", "a-y", 2), backlog("z", "b", 3)), "[a-x-0 a-y-0 b-0 a-x-1 a-y-1 b-1 b-2]",
 		},
 	}
 	for name, c := range cases {
@@ -160,9 +160,15 @@ func TestAHintOutlastsTheOperationThatGotIt(t *testing.T) {
 			require.NoError(t, err)
 			return n
 		}
-		assert.Zero(t, prune())
-		r.assertWaits(r.try("a-1"), outbox.WaitLaneHeld)
 		assert.Equal(t, 1, prune())
+		r.assertWaits(r.try("a-1"), outbox.WaitLaneHeld)
+		prune()
+		prune()
+		assert.Equal(t, 1, r.count("retry_outbox_pause"), "while an operation may take it off its deadline")
+		_, err = r.Cancel(t.Context(), changeTo(r.get("a-1")))
+		require.NoError(t, err)
+		prune()
+		assert.Zero(t, r.count("retry_outbox_pause"))
 	})
 }
 

@@ -69,14 +69,15 @@ func (o *Outbox) Lanes(ctx context.Context, scope Scope, f LaneFilter) (page Lan
 			names = names[:limit]
 			page.Next = base64.RawURLEncoding.EncodeToString([]byte(names[limit-1].Name + "\x00" + names[limit-1].Within))
 		}
-		loads, err := tx.Outbox().Loads(ctx, names)
+		loads, err := tx.Outbox().Lanes(ctx, names, now)
+		if err != nil {
+			return err
+		}
 		for _, name := range names {
-			if until := loads[name].HeldUntil; until.After(now) {
-				lanes[name].HeldUntil = until
-			}
+			lanes[name].HeldUntil = loads[name].HeldUntil
 			page.Lanes = append(page.Lanes, *lanes[name])
 		}
-		return err
+		return nil
 	})
 	if err != nil {
 		return LanePage{}, fmt.Errorf("outbox: list lanes: %w", err)
@@ -105,7 +106,7 @@ func readLanes(ctx context.Context, db store.Outbox, selections []store.Selectio
 	if err != nil {
 		return nil, err
 	}
-	paused, lanes := byAccount(list), map[store.Group]*Lane{}
+	paused, lanes := bySubject(list), map[store.Group]*Lane{}
 	for _, s := range selections {
 		shares, err := db.LaneShares(ctx, s, from, last)
 		if err != nil {

@@ -105,7 +105,7 @@ func (o *Outbox) renew(ctx context.Context, tx store.Session, jobs []*job, now t
 			}
 		}
 	}
-	if _, err := save(ctx, tx, slices.Collect(maps.Values(overrun))); err != nil {
+	if err := save(ctx, tx, slices.Collect(maps.Values(overrun))); err != nil {
 		return err
 	}
 	return tx.Outbox().Renew(ctx, standing, until)

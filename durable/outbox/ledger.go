@@ -50,7 +50,7 @@ type ledger struct {
 
 	Terms      terms       `json:"-"`
 	Place      store.Place `json:"-"` // in its sequence
-	HoldsUntil time.Time   `json:"-"` // its lane waits until then, as the receiver asked
+	HoldsUntil time.Time   `json:"-"` // its lane waits until then, as the receiver has just asked
 	Shared     allowance   `json:"-"` // as last read from its workflow
 }
 
@@ -82,8 +82,21 @@ type allowance struct {
 	deadline time.Time
 }
 
-// inLine reports whether the operation has, or waits for, the turn in a sequence.
-func (l *ledger) inLine() bool { return l.Place == store.Behind || l.Place == store.First }
+// inSequence reports whether the operation has, or waits for, the turn in a sequence.
+func (l *ledger) inSequence() bool { return l.Place == store.Behind || l.Place == store.First }
+
+// nextTrack returns the track of the line in which the next step waits, if it does.
+func (l *ledger) nextTrack() store.Track {
+	switch {
+	case l.Due.IsZero() || l.running() || l.Place == store.Behind:
+		return store.NoTrack
+	case l.State.Final():
+		return store.Hooks
+	case l.Deadline.IsZero() && l.UncertainSince.IsZero():
+		return store.FirstSends
+	}
+	return store.LaterCalls
+}
 
 // calling reports whether a worker is calling the receiver.
 func (l *ledger) calling() bool { return l.running() && l.Next != StepSettle }

@@ -31,7 +31,7 @@ func advance(l ledger, r *rules, e event) (ledger, []Entry) {
 	case reported:
 		m.onReport(e.receipt)
 	}
-	if m.State.Final() && m.inLine() {
+	if m.State.Final() && m.inSequence() {
 		m.leaveSequence()
 	}
 	if m.Notes.Erased {

@@ -106,7 +106,7 @@ func (w *world) apply(e event) {
 	w.insist(l.State != Uncertain || !l.UncertainSince.IsZero(), "Uncertain means that it may have happened")
 	w.insist(e.kind == ordered || was.Deadline.IsZero() || l.Deadline.Equal(was.Deadline), "only a person moves the deadline")
 	w.insist(!l.HoldsUntil.After(w.now.Add(time.Hour)), "a lane is held for a bounded time")
-	w.insist(!l.State.Final() || !l.inLine(), "a final operation leaves its sequence")
+	w.insist(!l.State.Final() || !l.inSequence(), "a final operation leaves its sequence")
 	w.insist(l.State.Final() || l.Place == was.Place, "an open operation keeps its place")
 	w.insist(!l.Notes.Erased || l.LastError == "", "what was erased does not come back")
 	if was.Place == store.First && l.State.Final() && w.rules.idempotent {
@@ -136,7 +136,7 @@ func (w *world) callBack() {
 // afterwards has the application supersede the operation, or an operator replay or erase it.
 func (w *world) afterwards() {
 	switch settled := w.l.State.Final() && w.l.Next == ""; {
-	case w.l.nothingHappenedYet() && w.l.inLine() && w.IntN(4) == 0:
+	case w.l.nothingHappenedYet() && w.l.inSequence() && w.IntN(4) == 0:
 		w.apply(event{kind: ordered, order: order{step: StepSupersede}})
 	case settled && w.l.replayRefusal() == "":
 		w.apply(event{kind: ordered, order: order{step: StepReplay}})

@@ -165,16 +165,8 @@ func overtaken(ctx context.Context, tx store.Session, r *row) error {
 }
 
 func frontStartedAfter(ctx context.Context, tx store.Session, r *row) (bool, error) {
-	fronts, err := tx.Outbox().Fronts(ctx, []store.Group{r.itsSequence()})
-	if err != nil {
-		return false, err
-	}
-	op, err := tx.Outbox().Get(ctx, fronts[r.itsSequence()].ID)
-	if err != nil || op == nil {
-		return false, err
-	}
-	front := decodeRow(op)
-	return front.Place == store.First && front.seq > r.seq && (front.Attempts > 0 || !front.nothingHappenedYet()), nil
+	front, err := allRows(tx.Outbox().Fronts(ctx, []store.Group{r.itsSequence()}))
+	return slices.ContainsFunc(front, func(other *row) bool { return other.seq > r.seq && other.hasStarted() }), err
 }
 
 // inWords returns the cause of an ErrNotAllowed.

@@ -91,7 +91,8 @@ func (m *machine) expectStray() {
 
 // leaveSequence gives up the place of an operation that is final.
 func (m *machine) leaveSequence() {
-	if m.Place = ""; m.Attempts > 0 || m.Applied {
+	hadTurn := m.Place == store.First
+	if m.Place = ""; m.Attempts > 0 || m.Applied && hadTurn {
 		m.Place = store.Done
 	}
 }

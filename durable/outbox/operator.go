@@ -117,7 +117,7 @@ func (o *Outbox) command(ctx context.Context, to Change, what order) (Record, er
 		history []Entry
 		around  surroundings
 	)
-	c, err := o.amend(ctx, tidyID(to.ID), func(ctx context.Context, tx store.Session, c *change, now moment) (err error) {
+	c, err := o.amend(ctx, tidyID(to.ID), store.Outbox.Lock, func(ctx context.Context, tx store.Session, c *change, now moment) (err error) {
 		if err := to.mismatch(c); err != nil {
 			return err
 		}
@@ -135,6 +135,9 @@ func (o *Outbox) command(ctx context.Context, to Change, what order) (Record, er
 	o.enqueued.raise()
 	after := around.record(&c.row)
 	after.Payload, after.History = c.payload, slices.Concat(history, c.entries)
+	for i := 0; c.Notes.Erased && i < len(after.History); i++ {
+		after.History[i].Error = ""
+	}
 	return after, nil
 }
 
@@ -171,6 +174,9 @@ func (what order) carryOut(ctx context.Context, tx store.Session, c *change, now
 	case what.step == StepReplay:
 		err = rejoinSequence(ctx, tx, c)
 	case what.step == StepErase:
+		if c.earlier != "" {
+			c.earlier = withoutErrors(c.earlier)
+		}
 		c.payload, err = nil, tx.Outbox().Erase(ctx, c.seq, withoutErrors)
 	case what.deniesEffect():
 		if what.overruled = objection(c.record(), now); what.overruled != "" && !what.force {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/retry/retry"
 	"github.com/retry/retry/durable/internal/check"
+	"github.com/retry/retry/durable/internal/sched"
 	"github.com/retry/retry/durable/internal/store"
 )
 
@@ -40,8 +41,9 @@ type Tx any
 
 // Config tunes an Outbox. The zero value works.
 type Config struct {
-	// Workers is how many steps Run takes at once. Zero is 32. A worker holds
-	// no database connection while it sends.
+	// Workers is how many steps Run takes at once. Zero is 64. A worker holds no
+	// database connection while it sends. The last quarter goes only to accounts and lanes
+	// that have nothing running, one each, and whose last step was not slow.
 	Workers int
 
 	// Lease is how long a worker may be silent before others take it for dead.
@@ -115,7 +117,7 @@ func New(s Store, cfg Config) (*Outbox, error) {
 	if cfg.Lease > 0 && cfg.Lease < time.Millisecond {
 		return nil, pkg.Invalid("Config.Lease is %v; want at least 1ms", cfg.Lease)
 	}
-	cfg.Workers = cmp.Or(cfg.Workers, 32)
+	cfg.Workers = cmp.Or(cfg.Workers, 64)
 	cfg.Lease = cmp.Or(cfg.Lease, 30*time.Second)
 	cfg.PollInterval = cmp.Or(cfg.PollInterval, 100*time.Millisecond)
 	cfg.Grace = cmp.Or(cfg.Grace, 10*time.Second)
@@ -138,6 +140,22 @@ func (o *Outbox) orClock(database time.Time) time.Time {
 		return store.Stored(o.cfg.Clock.Now())
 	}
 	return database
+}
+
+// fakeClock returns nil unless Config.Clock stands in for the database's.
+func (o *Outbox) fakeClock() func() time.Time {
+	if o.cfg.Clock == nil {
+		return nil
+	}
+	return func() time.Time { return o.orClock(time.Time{}) }
+}
+
+func (o *Outbox) kinds() sched.Kinds {
+	kinds := sched.Kinds{}
+	for _, a := range o.registered() {
+		kinds[a.kind()] = a.laneLimit
+	}
+	return kinds
 }
 
 func (o *Outbox) registered() []*action {

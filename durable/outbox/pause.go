@@ -1,6 +1,7 @@
 package outbox
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -98,7 +99,7 @@ func (o *Outbox) changePauses(ctx context.Context, verb string, p Pause, write f
 	err := o.transact(ctx, func(ctx context.Context, tx store.Session, now time.Time) error {
 		pauses := make([]store.Pause, len(accounts))
 		for i, account := range accounts {
-			pauses[i] = store.Pause{Action: p.Action, Account: account, Lane: p.Lane, By: p.By, Why: p.Why, Start: now, End: now}
+			pauses[i] = store.Pause{Subject: store.Subject{Action: p.Action, Account: account, Lane: p.Lane}, By: p.By, Why: p.Why, Start: now, End: now}
 		}
 		return write(tx.Outbox(), ctx, pauses)
 	})
@@ -118,42 +119,50 @@ func (p *Pause) validate() error {
 	return errors.Join(pkg.Name("Pause.Action", p.Action), optionalName("Pause.Lane", p.Lane), pkg.Name("Pause.By", p.By), pkg.Note("Pause.Why", p.Why))
 }
 
-// pauses holds, by action and account, those that some operations have met since they last changed.
-type pauses map[store.Group][]store.Pause
+// pauses holds the pauses and holds that some operations have met since they last changed.
+type pauses map[store.Subject][]store.Pause
+
+// subjects returns those of the pauses that cover r.
+func (r *row) subjects() []store.Subject {
+	subjects := []store.Subject{{Action: r.action}, {Action: r.action, Account: r.account}}
+	if r.lane == "" {
+		return subjects
+	}
+	return append(subjects, store.Subject{Action: r.action, Lane: r.lane}, store.Subject{Action: r.action, Account: r.account, Lane: r.lane})
+}
 
 func readPauses(ctx context.Context, tx store.Session, rows []*row, matters func(*row) bool) (pauses, error) {
-	var since time.Time
-	accounts := map[store.Group]bool{}
+	since := map[store.Subject]time.Time{}
 	for _, r := range rows {
 		if !matters(r) {
 			continue
 		}
-		if len(accounts) == 0 || r.changed().Before(since) {
-			since = r.changed()
+		for _, s := range r.subjects() {
+			since[s] = earlier(cmp.Or(since[s], r.changed()), r.changed())
 		}
-		accounts[store.Group{Within: r.action}], accounts[store.Group{Within: r.action, Name: r.account}] = true, true
 	}
-	if len(accounts) == 0 {
-		return nil, nil
-	}
-	list, err := tx.Outbox().PausesOf(ctx, groupSet(accounts).list(), since)
-	return byAccount(list), err
+	list, err := tx.Outbox().PausesOf(ctx, since)
+	return bySubject(list), err
 }
 
-func byAccount(list []store.Pause) pauses {
+func bySubject(list []store.Pause) pauses {
 	found := pauses{}
 	for _, p := range list {
-		account := store.Group{Within: p.Action, Name: p.Account}
-		found[account] = append(found[account], p)
+		found[p.Subject] = append(found[p.Subject], p)
 	}
 	return found
 }
 
 func (r *row) changed() time.Time { return later(r.created, r.Updated) }
 
-func (ps pauses) covering(r *row) []store.Pause {
-	both := slices.Concat(ps[store.Group{Within: r.action}], ps[store.Group{Within: r.action, Name: r.account}])
-	return slices.DeleteFunc(both, func(p store.Pause) bool { return p.Lane != "" && p.Lane != r.lane })
+func (ps pauses) covering(r *row) (list []store.Pause) {
+	if len(ps) == 0 {
+		return nil
+	}
+	for _, s := range r.subjects() {
+		list = append(list, ps[s]...)
+	}
+	return list
 }
 
 // stop reports whether a pause that covers r is in force.
@@ -161,9 +170,14 @@ func (ps pauses) stop(r *row) bool {
 	return slices.ContainsFunc(ps.covering(r), func(p store.Pause) bool { return p.End.IsZero() })
 }
 
-// held returns how long any pause has covered r since it last changed.
+// held returns how long any pause has covered r since it last changed, or any hold since it fell due.
 func (ps pauses) held(r *row, now time.Time) (total time.Duration) {
 	covering := ps.covering(r)
+	for i, p := range covering {
+		if p.By == "" {
+			covering[i].Start = later(p.Start, r.Due)
+		}
+	}
 	slices.SortFunc(covering, func(a, b store.Pause) int { return a.Start.Compare(b.Start) })
 	counted := r.changed()
 	for _, p := range covering {

@@ -74,7 +74,7 @@ func TestARepeatMatchesTheDigestOfAnEarlierSchema(t *testing.T) {
 		const amount = json.Number("1.000000000000000001")
 		require.NoError(t, tryEnqueue(r, q, amount))
 		rounded := sha256.Sum256([]byte("1"))
-		r.exec("UPDATE retry_outbox SET digest = $1", rounded[:])
+		r.exec("UPDATE retry_outbox SET payload_digest = $1", rounded[:])
 
 		assert.NoError(t, tryEnqueue(r, q, amount))
 		assert.ErrorIs(t, tryEnqueue(r, q, "1.000000000000000002"), retry.ErrKeyConflict)

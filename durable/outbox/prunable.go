@@ -58,7 +58,7 @@ func (c counter) prunable(ctx context.Context, state State, age time.Duration) (
 	}
 }
 
-// prunableAt reports whether r, which is final, has by now been settled for longer than age, and holds no lane.
+// prunableAt reports whether r, which is final, has by now been settled for longer than age.
 func (r *row) prunableAt(now time.Time, age time.Duration) bool {
-	return r.Next == "" && r.changed().Before(now.Add(-age)) && !r.holdsLaneAt(now)
+	return r.Next == "" && r.changed().Before(now.Add(-age))
 }

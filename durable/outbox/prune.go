@@ -1,9 +1,12 @@
 package outbox
 
 import (
+	"cmp"
 	"context"
+	"slices"
 	"time"
 
+	"github.com/retry/retry/durable/internal/sched"
 	"github.com/retry/retry/durable/internal/store"
 	"github.com/retry/retry/durable/internal/upkeep"
 )
@@ -11,7 +14,7 @@ import (
 // Prune deletes the operations that have been settled for longer than age, in
 // all accounts, and returns how many. It works in short transactions, and after
 // each that deleted any it calls progress, if that is not nil, with the total so
-// far. It never deletes an operation that is not settled, or whose hint still holds its lane.
+// far. It never deletes an operation that is not settled.
 //
 // A pruned key is free again: enqueueing it makes a new operation, with the same
 // ID, that is sent. So age must cover the latest that a caller may repeat a key.
@@ -38,7 +41,34 @@ func (o *Outbox) pruneRegularly(ctx context.Context) {
 
 func (o *Outbox) prune(ctx context.Context, age time.Duration, ours func(*row) bool, progress func(int)) (int, error) {
 	return upkeep.Prune(ctx, pkg, o.db, age, progress,
-		o.pruneState(Succeeded, ours), o.pruneState(Failed, ours), o.pruneState(Cancelled, ours), o.pruneWorkflows())
+		o.pruneState(Succeeded, ours), o.pruneState(Failed, ours), o.pruneState(Cancelled, ours), o.pruneWorkflows(), o.pruneHolds, o.pruneTickets())
+}
+
+func (o *Outbox) pruneHolds(ctx context.Context, age time.Duration) (_ int, more bool, _ error) {
+	err := o.transact(ctx, func(ctx context.Context, tx store.Session, now time.Time) error {
+		n, err := tx.Outbox().DropHolds(ctx, now.Add(-age), upkeep.PruneBatch)
+		more = n == upkeep.PruneBatch
+		return err
+	})
+	return 0, more, err
+}
+
+// pruneTickets walks through the tickets that stand for no step. No claimer comes for
+// those of a version that nobody runs, or where nothing runs but Step.
+func (o *Outbox) pruneTickets() upkeep.Batch {
+	var after store.Line
+	return func(ctx context.Context, _ time.Duration) (_ int, more bool, _ error) {
+		var spare []store.Line
+		err := o.db.Read(ctx, func(tx store.Session) (err error) {
+			spare, err = tx.Outbox().SpareLines(ctx, after, sched.MaxBatch)
+			return err
+		})
+		if err != nil || len(spare) == 0 {
+			return 0, false, err
+		}
+		after = spare[len(spare)-1]
+		return 0, true, o.tidy(ctx, spare)
+	}
 }
 
 // pruneWorkflows walks through the workflows that have no operation. The transaction that
@@ -63,25 +93,29 @@ func (o *Outbox) pruneState(state State, ours func(*row) bool) upkeep.Batch {
 	return func(ctx context.Context, age time.Duration) (_ int, more bool, _ error) {
 		var old []*row
 		err := o.transact(ctx, func(ctx context.Context, tx store.Session, now time.Time) error {
-			rows, err := allRows(tx.Outbox().LockInState(ctx, string(state), after, upkeep.PruneBatch))
+			seqs, err := tx.Outbox().Numbers(ctx, AllAccounts().selection(state, Filter{}), store.Page{After: after, Limit: upkeep.PruneBatch})
+			if err != nil || len(seqs) == 0 {
+				return err
+			}
+			rows, err := allRows(tx.Outbox().LockEach(ctx, seqs))
 			if err != nil {
 				return err
 			}
-			cutoff := now.Add(-age)
+			after, more = seqs[len(seqs)-1], len(seqs) == upkeep.PruneBatch
+			slices.SortFunc(rows, func(a, b *row) int { return cmp.Compare(a.seq, b.seq) })
 			for _, r := range rows {
-				if after = r.seq; r.prunableAt(now, age) && ours(r) {
+				if r.State == state && r.prunableAt(now, age) && ours(r) {
 					old = append(old, r)
 				}
 			}
-			// What was enqueued after the cutoff cannot have settled before it.
-			more = len(rows) == upkeep.PruneBatch && rows[len(rows)-1].created.Before(cutoff)
+			if len(rows) > 0 && !rows[len(rows)-1].created.Before(now.Add(-age)) {
+				more = false // what was enqueued after the cutoff cannot have settled before it
+			}
 			return remove(ctx, tx, old)
 		})
 		return len(old), more, err
 	}
 }
-
-func (r *row) holdsLaneAt(t time.Time) bool { return r.HoldsUntil.After(t) }
 
 // remove deletes rows, which are locked and in order. The failed operations before
 // them in their sequences keep the fact that they ran.

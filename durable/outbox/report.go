@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/retry/retry"
+	"github.com/retry/retry/durable/internal/store"
 )
 
 // Report stores in tx the receiver's own word on the operation with this ID, such as
@@ -23,7 +24,7 @@ import (
 // A final state is never overturned. A report against it goes in the history, and sets
 // Record.Contradicted and, if it says that something happened, Record.Effect.
 //
-// The operation stays locked until tx ends, and a worker may wait for it, so keep tx short.
+// The operation stays locked until tx ends. A running step's result is stored only then.
 func (q *Queue[T]) Report(ctx context.Context, tx Tx, scope Scope, id retry.Key, r Receipt) (Record, error) {
 	o := q.outbox
 	if r.Progress > Declined {
@@ -53,7 +54,7 @@ func (q *Queue[T]) Report(ctx context.Context, tx Tx, scope Scope, id retry.Key,
 		return Record{}, err
 	}
 
-	c, now, err := o.lockIn(ctx, session, id)
+	c, now, err := o.lock(ctx, session, id, store.Outbox.Lock)
 	if err != nil {
 		return Record{}, err
 	}
@@ -64,10 +65,10 @@ func (q *Queue[T]) Report(ctx context.Context, tx Tx, scope Scope, id retry.Key,
 		c.revision-- // as it is stored
 		return o.fullRecord(ctx, session, &c.row)
 	}
-	ctx, cancel := untilLastWrite(ctx) // or its sequence could be left with nobody's turn
+	ctx, cancel := untilLastWrite(ctx) // or a step could be left with no ticket
 	defer cancel()
 	o.applyForCaller(c, event{kind: reported, now: now.store, receipt: r})
-	if _, err := save(ctx, session, []*change{c}); err != nil {
+	if err := save(ctx, session, []*change{c}); err != nil {
 		return Record{}, fmt.Errorf("outbox: report on %s: %w", id, err)
 	}
 	o.enqueued.raise()

@@ -16,6 +16,7 @@ type row struct {
 	ledger
 	seq      int64
 	revision int64
+	added    string // by this revision to the history, as it is stored
 
 	id, key                  retry.Key
 	account, action          string
@@ -28,14 +29,15 @@ type row struct {
 func decodeRow(op *store.Operation) *row {
 	r := &row{
 		ledger: ledger{State: State(op.State), Due: op.Due, Cost: op.Cost, StepUnsafe: op.StepUnsafe}, seq: op.Seq, revision: op.Revision,
-		id: retry.Key(op.ID), key: retry.Key(op.Key), account: op.Account, action: op.Action, version: op.Version,
+		added: op.Entries,
+		id:    retry.Key(op.ID), key: retry.Key(op.Key), account: op.Account, action: op.Action, version: op.Version,
 		lane: op.Lane, sequence: op.Sequence, workflow: op.Workflow, created: op.Created, digest: op.Digest, payload: op.Payload,
 	}
 	var t terms
 	if err := errors.Join(r.decode(op.Ledger), decodeOptional(op.Terms, &t)); err != nil {
 		r.assumeTheWorst(err)
 	}
-	r.Terms, r.Place, r.HoldsUntil = t, op.Place, op.HoldsUntil
+	r.Terms, r.Place = t, op.Place
 	if r.Notes.Erased {
 		r.payload = nil
 	}
@@ -59,6 +61,13 @@ func decodeOptional[T any](text string, into *T) error {
 		return nil
 	}
 	return json.Unmarshal([]byte(text), into)
+}
+
+func (r *row) kind() store.Kind { return store.Kind{Action: r.action, Version: r.version} }
+
+// line returns the line in which r's next step waits, which has no track if it does not.
+func (r *row) line() store.Line {
+	return store.Line{Queue: store.Queue{Kind: r.kind(), Track: r.nextTrack()}, Account: r.account, Lane: r.lane}
 }
 
 // The groups that an operation is in, as the store names them.

@@ -6,6 +6,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/retry/retry/durable/internal/sched"
 	"github.com/retry/retry/durable/internal/upkeep"
 )
 
@@ -17,9 +18,9 @@ const maxSoloWrites = 3
 // number of processes may run on one store. If the database fails, Run logs that
 // and keeps trying, and keeps the results that it could not store.
 //
-// Free workers go to actions in turn, and within one to lanes and accounts in turn,
-// so that no backlog stands in front of another's work. Hooks that have failed take
-// turns with their action's sends. Each process keeps its own turns.
+// Free workers go to actions in turn, and within one to each account's lanes in turn, so
+// that no backlog stands in front of another's work. First sends, later calls and hooks
+// that have failed also take turns.
 //
 // When ctx ends, running steps get [Config.Grace] to finish. Then their contexts
 // end, and they are recorded as interrupted. Run returns nil, or an error if some
@@ -51,18 +52,16 @@ func (o *Outbox) Run(ctx context.Context) error {
 	var (
 		dispatchers sync.WaitGroup
 		unrecorded  atomic.Int64
-		turns       rotas
 	)
 	solo := make(chan struct{}, maxSoloWrites)
 	for _, workers := range o.teams() {
 		d := &dispatcher{
-			Outbox: o, work: work, store: store, held: &held, solo: solo, committed: committed, workers: workers, free: workers,
-			rotas: &turns,
-			crew:  crew{tasks: make(chan func(), workers)}, ended: make(chan *job, workers), freed: make(chan struct{}, workers),
+			Outbox: o, work: work, store: store, turns: sched.New(workers), held: &held, solo: solo, committed: committed,
+			crew: crew{tasks: make(chan func(), workers)}, news: make(chan func(), workers),
 		}
 		dispatchers.Go(func() {
 			d.loop(ctx)
-			unrecorded.Add(int64(d.workers - d.free))
+			unrecorded.Add(int64(d.unrecorded))
 		})
 	}
 	if dispatchers.Wait(); unrecorded.Load() > 0 {

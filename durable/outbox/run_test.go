@@ -56,7 +56,11 @@ func TestManyWorkersAreAllUsedAndNoMore(t *testing.T) {
 		release := make(chan struct{})
 		sends := newSender(func(context.Context) any { <-release; return done })
 		r := newRig(t, b, outbox.Config{Workers: workers}, action{Send: sends.send})
-		r.enqueue(numbered(workers + 20)...)
+		items := backlog("", "k", workers+20)
+		for i := range items {
+			items[i].Account = fmt.Sprint("account-", i) // no account gets more than three quarters
+		}
+		r.add(items...)
 		r.run()
 		eventually(t, "every worker to be busy", func() bool { return sends.calls() >= workers })
 		assert.Equal(t, 20, r.count("retry_outbox_status WHERE state = 'pending'"))

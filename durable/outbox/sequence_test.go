@@ -117,7 +117,7 @@ func TestAnOpenTransactionNeitherHoldsUpASequenceNorIsForgotten(t *testing.T) {
 		} else {
 			require.NoError(t, tx.Rollback())
 		}
-		eventually(t, "the sequence to close", func() bool { return r.count("retry_outbox_sequence")+r.count("retry_outbox_handover") == 0 })
+		eventually(t, "the sequence to close", func() bool { return r.count("retry_outbox_sequence")+r.count("retry_outbox_ticket") == 0 })
 	}
 }
 

@@ -112,10 +112,7 @@ func (s *sweep) change(ctx context.Context, marks []mark) error {
 // where a refusal must roll back a transaction.
 func (s *sweep) changeTogether(ctx context.Context) error {
 	o, refusals := s.outbox, map[int64]error{}
-	saved, err := o.commit(ctx, o.patience(), func(ctx context.Context, tx store.Session) ([]*change, error) {
-		if _, err := o.beginWork(ctx, tx); err != nil {
-			return nil, err
-		}
+	saved, err := o.commit(ctx, o.patience(), o.ours(o.patience()), func(ctx context.Context, tx store.Session) ([]*change, error) {
 		rows, err := allRows(tx.Outbox().LockEach(ctx, s.numbers()))
 		if err != nil {
 			return nil, err
@@ -125,13 +122,12 @@ func (s *sweep) changeTogether(ctx context.Context) error {
 		if err != nil {
 			return nil, err
 		}
-		batch, err := prepare(ctx, tx, rows, nil, now, store.NoLock)
+		batch, _, err := o.prepare(ctx, tx, rows, now, store.NoLock)
 		if err != nil {
 			return nil, err
 		}
 		var changes []*change
-		for _, c := range batch.list {
-			c.action = find(o.registered(), c.row.action, c.version)
+		for _, c := range batch {
 			switch err := s.carryOut(ctx, tx, c, now); {
 			case err == nil:
 				changes = append(changes, c)
@@ -141,7 +137,7 @@ func (s *sweep) changeTogether(ctx context.Context) error {
 				return nil, err
 			}
 		}
-		return save(ctx, tx, changes)
+		return changes, save(ctx, tx, changes)
 	})
 	if err != nil {
 		asking, cancel := context.WithTimeout(context.WithoutCancel(ctx), lastWrite)
@@ -159,7 +155,7 @@ func (s *sweep) changeTogether(ctx context.Context) error {
 
 func (s *sweep) changeOne(ctx context.Context, r *row) error {
 	s.pace(ctx)
-	changed, err := s.outbox.amend(ctx, r.id, func(ctx context.Context, tx store.Session, c *change, now moment) error {
+	changed, err := s.outbox.amend(ctx, r.id, store.Outbox.Lock, func(ctx context.Context, tx store.Session, c *change, now moment) error {
 		if c.seq != r.seq { // it was pruned, and its key used again
 			return errGone
 		}

@@ -1,12 +1,14 @@
 package outbox
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
 	"time"
 
 	"github.com/retry/retry"
+	"github.com/retry/retry/durable/internal/sched"
 	"github.com/retry/retry/durable/internal/store"
 )
 
@@ -30,8 +32,8 @@ type surroundings struct {
 	actions   []*action
 	pauses    pauses
 	workflows workflows
-	loads     map[store.Group]store.Load
-	fronts    map[store.Group]store.Handover
+	lanes     map[store.Group]*store.Lane
+	fronts    map[store.Group]sched.Front
 }
 
 // survey reads the surroundings of rows, in a few statements however many there are.
@@ -55,10 +57,10 @@ func (o *Outbox) survey(ctx context.Context, tx store.Session, rows []*row) (s s
 	if s.pauses, err = readPauses(ctx, tx, rows, (*row).idle); err != nil {
 		return s, err
 	}
-	if s.loads, err = tx.Outbox().Loads(ctx, lanes.list()); err != nil {
+	if s.lanes, err = tx.Outbox().Lanes(ctx, lanes.list(), s.now); err != nil {
 		return s, err
 	}
-	s.fronts, err = tx.Outbox().Fronts(ctx, sequences.list())
+	s.fronts, err = sched.Fronts(ctx, tx.Outbox(), sequences.list(), s.now)
 	return s, err
 }
 
@@ -75,22 +77,13 @@ func (o *Outbox) records(ctx context.Context, tx store.Session, rows []*row) ([]
 	return records, nil
 }
 
-// stops returns the wait that a pause or its lane puts on r, or "".
-func (s *surroundings) stops(r *row) Wait {
-	load, a := s.loads[r.itsLane()], find(s.actions, r.action, r.version)
+// obstacle returns what a pause or its lane puts in the way of r's next call, when that is due.
+func (s *surroundings) obstacle(r *row) sched.Obstacle {
 	limit := r.Terms.LaneLimit
-	if a != nil {
+	if a := find(s.actions, r.action, r.version); a != nil {
 		limit = a.laneLimit
 	}
-	switch {
-	case s.pauses.stop(r):
-		return WaitPause
-	case load.HeldUntil.After(later(s.now, r.Due)):
-		return WaitLaneHeld
-	case r.lane != "" && load.Running >= limit && !r.Due.After(s.now):
-		return WaitLaneFull
-	}
-	return ""
+	return sched.ObstacleTo(s.pauses.stop(r), s.lanes[r.itsLane()], limit, later(s.now, r.Due))
 }
 
 func (s *surroundings) record(r *row) Record {
@@ -105,23 +98,26 @@ func (s *surroundings) record(r *row) Record {
 
 	// The longer it has waited, the less often it is worth a look.
 	lookAgain := s.now.Add(min(max(s.now.Sub(r.Due)/10, time.Second), time.Minute))
-	var until time.Time
-	switch stop, front := s.stops(r), s.fronts[r.itsSequence()]; {
-	case stop == WaitPause:
-		record.WaitsFor, until = stop, lookAgain
-	case r.Place == store.Behind:
-		record.WaitsFor, record.Predecessor, until = WaitPredecessor, retry.Key(front.ID), lookAgain
-		if front.Due.After(s.now) {
-			until = front.Due
-		}
+	var (
+		until time.Time
+		ahead string
+	)
+	if r.Place == store.Behind {
+		ahead, until = s.fronts[r.itsSequence()].Ahead(r.seq)
+	}
+	switch obstacle := s.obstacle(r); {
+	case obstacle == sched.Paused:
+		record.WaitsFor, until = WaitPause, lookAgain
+	case ahead != "":
+		record.WaitsFor, record.Predecessor, until = WaitPredecessor, retry.Key(ahead), cmp.Or(until, lookAgain)
 	case r.Terms.NotBefore.After(s.now) && r.Due.After(s.now):
 		record.WaitsFor = WaitNotBefore
 	case r.Terms.Callback && r.State == Accepted && r.Due.After(s.now):
 		record.WaitsFor = WaitReport
-	case stop == WaitLaneHeld:
-		record.WaitsFor, until = stop, s.loads[r.itsLane()].HeldUntil
-	case stop == WaitLaneFull:
-		record.WaitsFor, until = stop, lookAgain
+	case obstacle == sched.Held:
+		record.WaitsFor, until = WaitLaneHeld, s.lanes[r.itsLane()].HeldUntil
+	case obstacle == sched.Full && !r.Due.After(s.now):
+		record.WaitsFor, until = WaitLaneFull, lookAgain
 	}
 	record.NextAt = later(record.NextAt, until)
 	return record

@@ -21,6 +21,10 @@ type pool interface {
 	// the application knows it.
 	transact(ctx context.Context, readOnly bool, run func(r sqldb.Runner, native any) error) error
 
+	// work is transact for our own statements alone, which need no native transaction.
+	// It leaves Conn.Dialect to its caller.
+	work(ctx context.Context, readOnly bool, run func(sqldb.Conn) error) error
+
 	// connect opens a connection that does not count against the pool's limit. It
 	// returns nil if the pool's driver is not pgx.
 	connect(ctx context.Context) (*pgx.Conn, error)
@@ -60,20 +64,28 @@ func newDatabase(p pool, schema string) *database {
 }
 
 func (db *database) on(r sqldb.Runner, native any) session {
-	return session{db: db, conn: sqldb.Conn{Runner: r, Dialect: db.conn.Dialect}, native: native}
+	return session{db: db, conn: sqldb.Conn{Runner: r, Dialect: db.conn.Dialect}, native: native, inTx: true}
 }
 
 func (db *database) Transact(ctx context.Context, run func(store.Session) error) error {
 	return db.pool.transact(ctx, false, func(r sqldb.Runner, native any) error { return run(db.on(r, native)) })
 }
 
+func (db *database) Work(ctx context.Context, idle time.Duration, run func(store.Session) error) error {
+	return db.work(ctx, false, run, "SELECT "+useIndexes+", "+planOnce+", "+safeguards("$1"), milliseconds(idle))
+}
+
 func (db *database) Read(ctx context.Context, run func(store.Session) error) error {
-	return db.pool.transact(ctx, true, func(r sqldb.Runner, native any) error {
-		tx := db.on(r, native)
-		if err := tx.conn.Do(ctx, "SELECT "+useIndexes); err != nil {
+	return db.work(ctx, true, run, "SELECT "+useIndexes)
+}
+
+func (db *database) work(ctx context.Context, readOnly bool, run func(store.Session) error, settings string, args ...any) error {
+	return db.pool.work(ctx, readOnly, func(tx sqldb.Conn) error {
+		tx.Dialect = db.conn.Dialect
+		if err := tx.Soon(ctx, settings, args...); err != nil {
 			return err
 		}
-		return run(tx)
+		return run(session{db: db, conn: tx, inTx: true})
 	})
 }
 
@@ -99,11 +111,12 @@ type session struct {
 	db     *database
 	conn   sqldb.Conn
 	native any
+	inTx   bool
 }
 
 func (s session) Outbox() store.Outbox {
 	conn := s.conn
-	if s.native != nil { // outside a transaction, the next statement may get another connection
+	if s.inTx { // outside a transaction, the next statement may get another connection
 		conn.Runner = replanning{conn.Runner}
 	}
 	return outbox{sqldb.Outbox{Conn: conn}, s.db}
@@ -121,13 +134,6 @@ func (s session) Now(ctx context.Context) (time.Time, error) {
 
 func (s session) LimitIdle(ctx context.Context, idle time.Duration) error {
 	return s.conn.Do(ctx, "SELECT "+safeguards("$1"), milliseconds(idle))
-}
-
-func (s session) BeginWork(ctx context.Context, idle time.Duration) (time.Time, error) {
-	var now int64
-	err := s.conn.Scan(ctx, []any{new(string), new(string), new(string), &now},
-		"SELECT "+useIndexes+", "+planOnce+", "+safeguards("$1")+", "+serverNow, milliseconds(idle))
-	return sqldb.Time(now), err
 }
 
 // safeguards returns an expression that limits how long its transaction may be idle,

@@ -40,45 +40,48 @@ func (o outbox) insertStatement(ops []*store.Operation) (query string, args []an
 	var (
 		texts   [8][]string
 		blobs   [2][][]byte
-		numbers [2][]int64
+		numbers [3][]int64
 	)
 	for _, op := range ops {
 		appendRow(texts[:], op.ID, op.Key, op.Terms, op.Account, op.Lane, op.Sequence, op.Workflow, string(op.Place))
 		appendRow(blobs[:], op.Digest, op.Payload)
-		appendRow(numbers[:], int64(op.Version), sqldb.Micros(op.Due))
+		appendRow(numbers[:], int64(op.Version), sqldb.Micros(op.Due), int64(op.Track))
 	}
 	args = []any{o.At(ops[0].Created), ops[0].Action, ops[0].State, ops[0].Revision, ops[0].Ledger}
 	if len(ops) == 1 {
 		return insertOne, appendFirsts(appendFirsts(appendFirsts(args, texts[:]), blobs[:]), numbers[:])
 	}
-	return insertMany, appendColumns(appendColumns(appendColumns(args, texts[:]), blobs[:]), numbers[:])
+	return insertMany, append(appendColumns(appendColumns(appendColumns(args, texts[:]), blobs[:]), numbers[:]), o.Qualify("{schema}.retry_outbox_seq_seq"))
 }
 
 const (
-	intoIntent = "INSERT INTO {schema}.retry_outbox (created_at, id, key, terms, digest, payload) "
 	intoStatus = `INSERT INTO {schema}.retry_outbox_status
-		(seq, action, state, revision, step_attempts, ledger, account, lane, sequence, workflow, place, version, due_at, ready_at) `
+		(seq, action, state, revision, step_attempts, ledger, account, lane, sequence, workflow, place, version, due_at, track) `
+	intoTicket = "INSERT INTO {schema}.retry_outbox_ticket (at, from_due, from_seq, action, version, track, account, lane) "
 
-	insertOne = `WITH intent AS (` + intoIntent + `SELECT ` + givenTime + `, $6, $7, $8, $14, $15 WHERE ` + atHome + `
-			ON CONFLICT (id) DO NOTHING RETURNING id, seq, created_at
-		), status AS (` + intoStatus + `SELECT seq, $2, $3, $4, 0, $5, $9, $10, $11, $12, $13::text, $16, greatest($17::bigint, created_at),
-			CASE WHEN $17 <= created_at AND $13 <> 'behind' THEN created_at ELSE 0 END FROM intent
+	insertOne = `WITH intent AS (INSERT INTO {schema}.retry_outbox (created_at, id, key, terms, payload_digest, payload)
+			SELECT ` + givenTime + `, $6, $7, $8, $14, $15 WHERE ` + atHome + ` ON CONFLICT (id) DO NOTHING RETURNING id, seq, created_at
+		), status AS (` + intoStatus + `SELECT seq, $2, $3, $4, 0, $5, $9, $10, $11, $12, $13, $16, greatest($17::bigint, created_at), nullif($18::bigint, 0)
+			FROM intent RETURNING seq, due_at, action, version, track, account, lane
+		), ticket AS (` + intoTicket + `SELECT due_at, due_at, seq, action, version, track, account, lane FROM status WHERE track IS NOT NULL
 		) SELECT id, seq, created_at`
 
-	// insertMany finds each item's number in a JSON object. A join might be planned
+	// insertMany numbers the items in their order, and inserts them in that of their IDs, so that two
+	// batches do not deadlock. IS TRUE keeps the IN from becoming a join, which might be planned
 	// for few rows, and then take the square of many.
-	insertMany = `WITH item AS NOT MATERIALIZED (
-			SELECT * FROM unnest($6::text[], $7::text[], $8::text[], $9::text[], $10::text[], $11::text[], $12::text[], $13::text[],
-				$14::bytea[], $15::bytea[], $16::bigint[], $17::bigint[])
-			WITH ORDINALITY AS item (id, key, terms, account, lane, sequence, workflow, place, digest, payload, version, due_at, n)
-		), clock AS MATERIALIZED (SELECT ` + givenTime + ` AS now
-		), intent AS (` + intoIntent + `SELECT (SELECT now FROM clock), id, key, terms, digest, payload FROM item WHERE ` + atHome + ` ORDER BY n
+	insertMany = `WITH clock AS MATERIALIZED (SELECT ` + givenTime + ` AS now
+		), item AS MATERIALIZED (SELECT nextval((SELECT $19::text::regclass)) AS seq, *
+			FROM unnest($6::text[], $7::text[], $8::text[], $9::text[], $10::text[], $11::text[], $12::text[], $13::text[],
+				$14::bytea[], $15::bytea[], $16::bigint[], $17::bigint[], $18::bigint[])
+			AS item (id, key, terms, account, lane, sequence, workflow, place, digest, payload, version, due_at, track) WHERE ` + atHome + `
+		), intent AS (INSERT INTO {schema}.retry_outbox (seq, created_at, id, key, terms, payload_digest, payload)
+			SELECT seq, (SELECT now FROM clock), id, key, terms, digest, payload FROM item ORDER BY id COLLATE "C"
 			ON CONFLICT (id) DO NOTHING RETURNING id, seq, created_at
-		), status AS (` + intoStatus + `SELECT seq, $2, $3, $4, 0, $5, account, lane, sequence, workflow, place, version, greatest(due_at, now),
-				CASE WHEN due_at <= now AND place <> 'behind' THEN now ELSE 0 END
-			FROM (SELECT ((SELECT jsonb_object_agg(id, seq) FROM intent) -> id)::bigint AS seq, (SELECT now FROM clock) AS now,
-				account, version, due_at, lane, sequence, workflow, place FROM item OFFSET 0) AS numbered
-			WHERE seq IS NOT NULL
+		), status AS (` + intoStatus + `SELECT seq, $2, $3, $4, 0, $5, account, lane, sequence, workflow, place, version,
+				greatest(due_at, (SELECT now FROM clock)), nullif(track, 0)
+			FROM item WHERE (seq IN (SELECT seq FROM intent)) IS TRUE RETURNING seq, due_at, version, track, account, lane
+		), ticket AS (` + intoTicket + `SELECT min(due_at), min(due_at), min(seq), $2, version, track, account, lane
+			FROM status WHERE track IS NOT NULL GROUP BY version, track, account, lane ORDER BY min(seq)
 		) SELECT id, seq, created_at`
 )
 

@@ -7,55 +7,52 @@ import (
 	"github.com/retry/retry/durable/internal/store"
 )
 
-// outbox implements store.Outbox. Each of its own methods takes one round trip.
+// outbox implements store.Outbox. Each of its own methods takes one round trip at most, on a pgx pool.
 type outbox struct {
 	sqldb.Outbox
 	db *database
 }
 
-func (o outbox) LockReady(ctx context.Context, kind store.Kind, turns []store.Turn) ([]store.Operation, error) {
-	lanes, accounts, limits := make([]string, len(turns)), make([]string, len(turns)), make([]int64, len(turns))
-	for i, t := range turns {
-		lanes[i], accounts[i], limits[i] = t.Lane, t.Account, int64(t.Limit)
-	}
-	return o.SelectFrom(ctx, `unnest($1::text[], $4::text[], $5::bigint[]) AS t (a, b, n) CROSS JOIN LATERAL (
-		SELECT * FROM {schema}.retry_outbox_status WHERE `+sqldb.Ready+` AND lane = t.a AND account = t.b
-		ORDER BY due_at, seq LIMIT t.n FOR UPDATE SKIP LOCKED) s`, "", lanes, kind.Action, kind.Version, accounts, limits)
+// The statements that save changes take the arguments of changeColumns.
+const (
+	setChanges = `WITH saved AS (UPDATE {schema}.retry_outbox_status s
+		SET revision = c.revision, due_at = nullif(c.due_at, 0), step_attempts = c.cost, step_unsafe = c.unsafe, track = nullif(c.track, 0),
+			running = c.running, state = c.state, ledger = c.ledger, place = c.place, entries = c.entries
+		FROM unnest($1::bigint[], $2::bigint[], $3::bigint[], $4::bigint[], $5::bigint[], $6::bigint[], $7::bigint[],
+				$8::text[], $9::text[], $10::text[], $11::text[], $12::text[])
+			AS c (seq, revision, due_at, cost, unsafe, track, running, state, ledger, place, entries, earlier)`
+	moveEntries = ` RETURNING c.seq, c.revision, c.earlier), history AS (
+		INSERT INTO {schema}.retry_outbox_history (seq, revision, entries) SELECT seq, revision - 1, earlier FROM saved WHERE earlier <> '') `
+
+	save    = setChanges + " WHERE s.seq = c.seq" + moveEntries + "SELECT"
+	trySave = setChanges + `, LATERAL (SELECT ctid FROM {schema}.retry_outbox_status WHERE seq = c.seq AND revision = c.revision - 1
+		FOR NO KEY UPDATE SKIP LOCKED) AS free WHERE s.ctid = free.ctid` + moveEntries + "SELECT seq FROM saved"
+)
+
+func (o outbox) Save(ctx context.Context, changes []store.Change) error {
+	return o.Soon(ctx, save, changeColumns(changes)...)
 }
 
-// LockLanes takes advisory locks, so a lane needs no row. Two lanes with one hash only take turns.
-func (o outbox) LockLanes(ctx context.Context, action string, lanes []string) ([]string, error) {
-	return sqldb.Column[string](ctx, o.Conn, "SELECT lane FROM unnest($1::text[]) AS lane WHERE pg_try_advisory_xact_lock(hashtextextended($2 || lane, 0))",
-		lanes, o.Schema+"."+action+".")
-}
-
-func (o outbox) Save(ctx context.Context, changes []store.Change) (map[int64]bool, error) {
-	var (
-		numbers [8][]int64
-		texts   [4][]string
-	)
-	for i := range changes {
-		c := &changes[i]
-		appendRow(numbers[:], c.Seq, c.Revision, sqldb.Micros(c.Due), int64(c.Cost), int64(c.StepUnsafe),
-			sqldb.ReadyAt(&c.Status), sqldb.Bit(c.Running), sqldb.Micros(c.HoldsUntil))
-		appendRow(texts[:], c.State, c.Ledger, string(c.Place), c.History)
-	}
-	matched, err := sqldb.Column[int64](ctx, o.Conn, `WITH saved AS (
-			UPDATE {schema}.retry_outbox_status s
-			SET revision = c.revision, due_at = nullif(c.due_at, 0), step_attempts = c.cost, step_unsafe = c.unsafe,
-				ready_at = c.ready_at, running = c.running, holds_until = c.holds_until, state = c.state, ledger = c.ledger, place = c.place
-			FROM unnest($1::bigint[], $2::bigint[], $3::bigint[], $4::bigint[], $5::bigint[], $6::bigint[], $7::bigint[], $8::bigint[],
-					$9::text[], $10::text[], $11::text[], $12::text[])
-				AS c (seq, revision, due_at, cost, unsafe, ready_at, running, holds_until, state, ledger, place, entries)
-			WHERE s.seq = c.seq AND s.revision = c.revision - 1 RETURNING c.seq, c.revision, c.entries
-		), history AS (
-			INSERT INTO {schema}.retry_outbox_history (seq, revision, entries) SELECT * FROM saved WHERE entries <> ''
-		) SELECT seq FROM saved`, appendColumns(appendColumns(nil, numbers[:]), texts[:])...)
+func (o outbox) TrySave(ctx context.Context, changes []store.Change) (map[int64]bool, error) {
+	matched, err := sqldb.Column[int64](ctx, o.Conn, trySave, changeColumns(changes)...)
 	saved := make(map[int64]bool, len(matched))
 	for _, seq := range matched {
 		saved[seq] = true
 	}
 	return saved, err
+}
+
+func changeColumns(changes []store.Change) []any {
+	var (
+		numbers [7][]int64
+		texts   [5][]string
+	)
+	for i := range changes {
+		c := &changes[i]
+		appendRow(numbers[:], c.Seq, c.Revision, sqldb.Micros(c.Due), int64(c.Cost), int64(c.StepUnsafe), int64(c.Track), sqldb.Bit(c.Running))
+		appendRow(texts[:], c.State, c.Ledger, string(c.Place), c.Entries, c.Earlier)
+	}
+	return appendColumns(appendColumns(nil, numbers[:]), texts[:])
 }
 
 // appendRow adds a value to each of columns.

@@ -16,37 +16,63 @@ type pgxPool struct {
 }
 
 func (p pgxPool) transact(ctx context.Context, readOnly bool, run func(sqldb.Runner, any) error) error {
-	options := pgx.TxOptions{IsoLevel: pgx.ReadCommitted}
+	return p.onConn(ctx, func(conn *pgx.Conn) error {
+		tx, err := conn.BeginTx(ctx, pgx.TxOptions{BeginQuery: begin(readOnly)})
+		if err != nil {
+			return err
+		}
+		defer func() {
+			if ctx.Err() == nil {
+				_ = tx.Rollback(ctx) // after a commit it does nothing, and a failure closes the connection
+			}
+		}()
+		if err := run(pgxRunner{tx}, tx); err != nil {
+			return err
+		}
+		return tx.Commit(ctx)
+	})
+}
+
+func (p pgxPool) work(ctx context.Context, readOnly bool, run func(sqldb.Conn) error) error {
+	return p.onConn(ctx, func(conn *pgx.Conn) error {
+		tx := &pipeline{conn: conn}
+		defer tx.rollBack(ctx)
+		tx.queue(begin(readOnly))
+		if err := run(sqldb.Conn{Runner: tx, Queue: tx.queue}); err != nil {
+			return err
+		}
+		return tx.commit(ctx)
+	})
+}
+
+func begin(readOnly bool) string {
 	if readOnly {
-		options = pgx.TxOptions{IsoLevel: pgx.RepeatableRead, AccessMode: pgx.ReadOnly}
+		return "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
 	}
-	conn, err := p.pool.Acquire(ctx)
+	return "BEGIN ISOLATION LEVEL READ COMMITTED"
+}
+
+// onConn lends run a connection until ctx ends. The pool closes one that is left in a transaction.
+func (p pgxPool) onConn(ctx context.Context, run func(*pgx.Conn) error) error {
+	pooled, err := p.pool.Acquire(ctx)
 	if err != nil {
-		return err
-	}
-	tx, err := conn.BeginTx(ctx, options)
-	if err != nil {
-		conn.Release()
 		return err
 	}
 
-	// A hook that ignores ctx may still be using tx when ctx ends, and pgx is not
-	// safe for concurrent use. Its socket is, so closing that ends the transaction.
-	socket := conn.Conn().PgConn().Conn()
+	// A hook that ignores ctx may still be using the connection when ctx ends, and pgx is
+	// not safe for concurrent use. Its socket is, so closing that ends the transaction.
+	conn := pooled.Conn()
+	socket := conn.PgConn().Conn()
 	stillOurs := context.AfterFunc(ctx, func() {
-		conn.Hijack()
+		pooled.Hijack()
 		_ = socket.Close() // pgx may have closed it already
 	})
 	defer func() {
 		if stillOurs() {
-			_ = tx.Rollback(ctx) // after a commit it does nothing, and a failure closes the connection
-			conn.Release()
+			pooled.Release()
 		}
 	}()
-	if err := run(pgxRunner{tx}, tx); err != nil {
-		return err
-	}
-	return tx.Commit(ctx)
+	return run(conn)
 }
 
 func (p pgxPool) connect(ctx context.Context) (*pgx.Conn, error) {

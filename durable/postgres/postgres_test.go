@@ -3,7 +3,6 @@ package postgres_test
 import (
 	"context"
 	"database/sql"
-	"errors"
 	"sync"
 	"testing"
 	"time"
@@ -103,9 +102,8 @@ func TestAWorkersSettingsEndWithItsTransaction(t *testing.T) {
 	b.DB.SetMaxOpenConns(1)
 	const show = "SHOW enable_seqscan"
 	var inside, after string
-	require.NoError(t, store.Of(b.Store).Transact(t.Context(), func(tx store.Session) error {
-		_, err := tx.BeginWork(t.Context(), time.Minute)
-		return errors.Join(err, tx.Native().(*sql.Tx).QueryRowContext(t.Context(), show).Scan(&inside))
+	require.NoError(t, store.Of(b.Store).Work(t.Context(), time.Minute, func(tx store.Session) error {
+		return tx.Native().(*sql.Tx).QueryRowContext(t.Context(), show).Scan(&inside)
 	}))
 	require.NoError(t, b.DB.QueryRowContext(t.Context(), show).Scan(&after))
 	assert.Equal(t, []string{"off", "on"}, []string{inside, after})

@@ -25,6 +25,10 @@ func (p stdPool) transact(ctx context.Context, readOnly bool, run func(sqldb.Run
 	return sqldb.Transact(ctx, p.db, options, func(tx *sql.Tx) error { return run(stdRunner(tx), tx) })
 }
 
+func (p stdPool) work(ctx context.Context, readOnly bool, run func(sqldb.Conn) error) error {
+	return p.transact(ctx, readOnly, func(r sqldb.Runner, _ any) error { return run(sqldb.Conn{Runner: r}) })
+}
+
 // connect copies the settings of a pooled connection, since a *sql.DB gives none away.
 func (p stdPool) connect(ctx context.Context) (*pgx.Conn, error) {
 	pooled, err := p.db.Conn(ctx)

@@ -50,6 +50,10 @@ func (db *database) Transact(ctx context.Context, run func(store.Session) error)
 	return sqldb.Transact(context.WithValue(ctx, syncedKey{}, true), db.pool, sql.TxOptions{}, func(tx *sql.Tx) error { return run(inTx(tx)) })
 }
 
+func (db *database) Work(ctx context.Context, _ time.Duration, run func(store.Session) error) error {
+	return db.Transact(ctx, run)
+}
+
 func (db *database) Read(ctx context.Context, run func(store.Session) error) error {
 	return sqldb.Transact(ctx, db.pool, sql.TxOptions{ReadOnly: true}, func(tx *sql.Tx) error { return run(inTx(tx)) })
 }
@@ -101,10 +105,6 @@ func (session) Now(context.Context) (time.Time, error) { return store.Stored(tim
 
 // LimitIdle does nothing: there is no server to end a frozen process's transaction.
 func (session) LimitIdle(context.Context, time.Duration) error { return nil }
-
-func (s session) BeginWork(ctx context.Context, _ time.Duration) (time.Time, error) {
-	return s.Now(ctx)
-}
 
 // uninterrupted keeps a cancellation from reaching our statements in a
 // transaction. It would cost the application all of the transaction.

@@ -17,105 +17,107 @@ type outbox struct {
 	querier sqldb.Querier
 }
 
+// prepared is a statement that no context interrupts. Watching one would cost a goroutine for each row.
+type prepared struct{ statement *sql.Stmt }
+
+func (p prepared) exec(args ...any) (sql.Result, error) {
+	return p.statement.ExecContext(context.Background(), args...)
+}
+
+func (p prepared) each(scan func(sqldb.Row) error, args ...any) error {
+	rows, err := p.statement.QueryContext(context.Background(), args...) //nolint:rowserrcheck // ScanAll checks
+	if err != nil {
+		return err
+	}
+	defer rows.Close()
+	return sqldb.ScanAll(rows, scan)
+}
+
+// forEach prepares a statement, and runs it for each of items.
+func forEach[T any](ctx context.Context, o outbox, query string, items []T, run func(prepared, T) error) error {
+	if len(items) == 0 {
+		return nil
+	}
+	statement, err := o.querier.PrepareContext(ctx, o.Qualify(query))
+	if err != nil {
+		return err
+	}
+	defer statement.Close()
+	for i := 0; err == nil && i < len(items); i++ {
+		err = run(prepared{statement}, items[i])
+	}
+	return err
+}
+
 func (o outbox) Insert(ctx context.Context, ops []*store.Operation) error {
-	ctx = context.WithoutCancel(ctx) // as in Save
-	addIntent, err := o.querier.PrepareContext(ctx,
-		"INSERT INTO main.retry_outbox (id, key, digest, payload, created_at, terms) VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO NOTHING")
-	if err != nil {
-		return err
-	}
-	defer addIntent.Close()
-	addStatus, err := o.querier.PrepareContext(ctx, `INSERT INTO main.retry_outbox_status
-		(seq, account, action, version, state, due_at, revision, step_attempts, ledger, lane, sequence, workflow, place, ready_at)
-		VALUES (?, ?, ?, ?, ?, ?, ?, 0, ?, ?, ?, ?, ?, ?)`)
-	if err != nil {
-		return err
-	}
-	defer addStatus.Close()
-
+	var added []*store.Operation
 	created := o.At(ops[0].Created)
-	for _, op := range ops {
-		result, err := addIntent.ExecContext(ctx, op.ID, op.Key, op.Digest, op.Payload, created, op.Terms)
-		if err != nil {
+	err := forEach(ctx, o, "INSERT INTO main.retry_outbox (id, key, payload_digest, payload, created_at, terms) VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO NOTHING",
+		ops, func(p prepared, op *store.Operation) error {
+			result, err := p.exec(op.ID, op.Key, op.Digest, op.Payload, created, op.Terms)
+			if err == nil && affected(result) {
+				op.Seq, _ = result.LastInsertId() // SQLite always knows
+				op.Stamp(sqldb.Time(created))
+				added = append(added, op)
+			}
 			return err
-		}
-		if !affected(result) {
-			continue
-		}
-		op.Seq, _ = result.LastInsertId() // SQLite always knows
-		op.Stamp(sqldb.Time(created))
-		_, err = addStatus.ExecContext(ctx, op.Seq, op.Account, op.Action, op.Version, op.State, sqldb.Micros(op.Due), op.Revision,
-			op.Ledger, op.Lane, op.Sequence, op.Workflow, string(op.Place), sqldb.ReadyAt(&op.Status))
-		if err != nil {
-			return err
-		}
+		})
+	if err != nil || len(added) == 0 {
+		return err
 	}
-	return nil
+	err = forEach(ctx, o, `INSERT INTO main.retry_outbox_status
+		(seq, account, action, version, state, due_at, revision, step_attempts, ledger, lane, sequence, workflow, place, track)
+		VALUES (?, ?, ?, ?, ?, ?, ?, 0, ?, ?, ?, ?, ?, nullif(?, 0))`, added, func(p prepared, op *store.Operation) error {
+		_, err := p.exec(op.Seq, op.Account, op.Action, op.Version, op.State, sqldb.Micros(op.Due), op.Revision,
+			op.Ledger, op.Lane, op.Sequence, op.Workflow, string(op.Place), int64(op.Track))
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	return o.Do(ctx, `INSERT INTO main.retry_outbox_ticket (at, from_due, from_seq, action, version, track, account, lane)
+		SELECT min(due_at), min(due_at), min(seq), action, version, track, account, lane FROM main.retry_outbox_status NOT INDEXED
+		WHERE seq BETWEEN ? AND ? AND track IS NOT NULL GROUP BY account, lane, track ORDER BY min(seq)`, added[0].Seq, added[len(added)-1].Seq)
 }
 
-// LockReady takes a statement for each different limit, since a LIMIT cannot refer to a row.
-func (o outbox) LockReady(ctx context.Context, kind store.Kind, turns []store.Turn) (ops []store.Operation, _ error) {
-	byLimit := map[int][]store.Group{}
-	for _, t := range turns {
-		byLimit[t.Limit] = append(byLimit[t.Limit], store.Group{Within: t.Lane, Name: t.Account})
-	}
-	for limit, groups := range byLimit {
-		more, err := o.SelectFrom(ctx, o.Table()+" CROSS JOIN main.retry_outbox_status s", `WHERE s.seq IN (
-			SELECT seq FROM main.retry_outbox_status WHERE `+sqldb.Ready+` AND lane = t.a AND account = t.b ORDER BY due_at, seq LIMIT $4)`,
-			sqldb.Groups(groups), kind.Action, kind.Version, limit)
-		if err != nil {
-			return nil, err
-		}
-		ops = append(ops, more...)
-	}
-	return ops, nil
+func (o outbox) Save(ctx context.Context, changes []store.Change) error {
+	_, err := o.TrySave(ctx, changes)
+	return err
 }
 
-func (outbox) LockLanes(_ context.Context, _ string, lanes []string) ([]string, error) {
-	return lanes, nil
-}
-
-func (o outbox) Save(ctx context.Context, changes []store.Change) (map[int64]bool, error) {
-	ctx = context.WithoutCancel(ctx) // watching it would cost a goroutine for each row
-	const set = "UPDATE main.retry_outbox_status SET revision = ?2, state = ?3, due_at = nullif(?4, 0), step_attempts = ?5, ledger = ?6, " +
-		"ready_at = ?7, running = ?8, step_unsafe = ?9"
-	const where = " WHERE seq = ?1 AND revision = ?2 - 1"
-	update, err := o.querier.PrepareContext(ctx, set+", holds_until = ?10, place = ?11"+where)
-	if err != nil {
-		return nil, err
-	}
-	defer update.Close()
-	updateFewer, err := o.querier.PrepareContext(ctx, set+where) // which opens fewer indexes
-	if err != nil {
-		return nil, err
-	}
-	defer updateFewer.Close()
-	addHistory, err := o.querier.PrepareContext(ctx, "INSERT INTO main.retry_outbox_history (seq, revision, entries) VALUES (?, ?, ?)")
-	if err != nil {
-		return nil, err
-	}
-	defer addHistory.Close()
-
-	saved := make(map[int64]bool, len(changes))
+func (o outbox) TrySave(ctx context.Context, changes []store.Change) (map[int64]bool, error) {
 	slices.SortFunc(changes, func(a, b store.Change) int { return cmp.Compare(a.Seq, b.Seq) }) // neighbours share pages
-	for _, c := range changes {
-		statement := updateFewer
-		args := []any{c.Seq, c.Revision, c.State, sqldb.Micros(c.Due), c.Cost, c.Ledger, sqldb.ReadyAt(&c.Status), sqldb.Bit(c.Running), int64(c.StepUnsafe)}
-		if c.Moves {
-			statement, args = update, append(args, sqldb.Micros(c.HoldsUntil), string(c.Place))
+	var (
+		saved        = make(map[int64]bool, len(changes))
+		moved, older []store.Change
+	)
+	err := forEach(ctx, o, `UPDATE main.retry_outbox_status SET revision = ?2, state = ?3, due_at = nullif(?4, 0), step_attempts = ?5, ledger = ?6,
+		track = nullif(?7, 0), running = ?8, step_unsafe = ?9, entries = ?10 WHERE seq = ?1 AND revision = ?2 - 1`, changes, func(p prepared, c store.Change) error {
+		result, err := p.exec(c.Seq, c.Revision, c.State, sqldb.Micros(c.Due), c.Cost, c.Ledger, int64(c.Track), sqldb.Bit(c.Running), int64(c.StepUnsafe), c.Entries)
+		if err != nil || !affected(result) {
+			return err
 		}
-		result, err := statement.ExecContext(ctx, args...)
-		if err != nil {
-			return nil, err
+		if saved[c.Seq] = true; c.Moves {
+			moved = append(moved, c)
 		}
-		if saved[c.Seq] = affected(result); !saved[c.Seq] || c.History == "" {
-			continue
+		if c.Earlier != "" {
+			older = append(older, c)
 		}
-		if _, err := addHistory.ExecContext(ctx, c.Seq, c.Revision, c.History); err != nil {
-			return nil, err
-		}
+		return nil
+	})
+	if err == nil { // a statement that sets place opens more indexes
+		err = forEach(ctx, o, "UPDATE main.retry_outbox_status SET place = ? WHERE seq = ?", moved, func(p prepared, c store.Change) error {
+			_, err := p.exec(string(c.Place), c.Seq)
+			return err
+		})
 	}
-	return saved, nil
+	if err != nil {
+		return nil, err
+	}
+	return saved, forEach(ctx, o, "INSERT INTO main.retry_outbox_history (seq, revision, entries) VALUES (?, ?, ?)", older, func(p prepared, c store.Change) error {
+		_, err := p.exec(c.Seq, c.Revision-1, c.Earlier)
+		return err
+	})
 }
 
 func affected(result sql.Result) bool {

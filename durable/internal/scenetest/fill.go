@@ -18,7 +18,7 @@ func Fill(t testing.TB, b storetest.Backend, n, backlog int) {
 	first := time.Now().Add(-24*time.Hour - time.Duration(n)*time.Second).UnixMicro()
 	statements := []string{
 		fmt.Sprintf(`WITH RECURSIVE numbers (i) AS (SELECT CAST(1 AS bigint) UNION ALL SELECT i + 1 FROM numbers WHERE i < %d)
-			INSERT INTO retry_outbox (seq, id, key, created_at, digest, payload)
+			INSERT INTO retry_outbox (seq, id, key, created_at, payload_digest, payload)
 			SELECT i, '00000000-0000-8000-8000-' || (100000000000 + i), 'article-' || i, %d + i * 1000000, %s, %s FROM numbers`,
 			n, first, b.Pick("x'00'", "'0'::bytea"), b.Pick("CAST('{}' AS BLOB)", "'{}'::bytea")),
 		fmt.Sprintf(`INSERT INTO retry_outbox_status (seq, account, action, version, state, due_at, revision, step_attempts, ledger)

@@ -51,6 +51,9 @@ type Dialect struct {
 type Conn struct {
 	Runner Runner
 	*Dialect
+
+	// Queue, if set, keeps a statement for Runner to send ahead of its next, or of the commit.
+	Queue func(query string, args ...any)
 }
 
 // Qualify returns query with the name of the schema in place.
@@ -75,6 +78,15 @@ func (c Conn) Exec(ctx context.Context, query string, args ...any) (int64, error
 func (c Conn) Do(ctx context.Context, query string, args ...any) error {
 	_, err := c.Exec(ctx, query, args...)
 	return err
+}
+
+// Soon is Do, for a caller that can learn of a failure from its next statement or its commit.
+func (c Conn) Soon(ctx context.Context, query string, args ...any) error {
+	if c.Queue == nil {
+		return c.Do(ctx, query, args...)
+	}
+	c.Queue(c.Qualify(query), args...)
+	return nil
 }
 
 // Affects is Exec, and reports whether any row was affected.

@@ -7,53 +7,55 @@ import (
 	"github.com/retry/retry/durable/internal/store"
 )
 
-// Outbox is store.Outbox but for Insert, Save, LockReady and LockLanes.
+// Outbox is store.Outbox, but for the statements by which operations are inserted, claimed and saved.
 type Outbox struct{ Conn }
 
-const (
-	withPayload    = ", o.digest, o.payload"
-	withoutPayload = ""
+// OperationColumns is what ReadOperations reads, from the status table s and the intent table o.
+const OperationColumns = `s.seq, s.revision, s.account, s.action, s.version, s.state, coalesce(s.due_at, 0), s.step_attempts, s.ledger, o.id, o.key,
+	o.created_at, s.lane, s.sequence, s.workflow, s.place, coalesce(s.track, 0), s.step_unsafe, o.terms, s.entries`
 
-	statusTable = "{schema}.retry_outbox_status"
+// WithPayload follows OperationColumns where the payload is wanted.
+const WithPayload = ", o.payload_digest, o.payload"
+
+const (
+	withoutPayload = ""
+	statusTable    = "{schema}.retry_outbox_status"
 )
+
+// ReadOperations returns a function that adds to ops each row that it is given. The rows
+// have OperationColumns, followed by payload, which is WithPayload or empty.
+func ReadOperations(ops *[]store.Operation, payload string) func(Row) error {
+	var (
+		op           store.Operation
+		due, created int64
+	)
+	dest := []any{
+		&op.Seq, &op.Revision, &op.Account, &op.Action, &op.Version, &op.State, &due, &op.Cost, &op.Ledger, &op.ID, &op.Key, &created,
+		&op.Lane, &op.Sequence, &op.Workflow, (*string)(&op.Place), (*int64)(&op.Track), (*int64)(&op.StepUnsafe), &op.Terms, &op.Entries,
+	}
+	if payload == WithPayload {
+		dest = append(dest, &op.Digest, &op.Payload)
+	}
+	return func(r Row) error {
+		op = store.Operation{}
+		err := r.Scan(dest...)
+		op.Due, op.Created = Time(due), Time(created)
+		*ops = append(*ops, op)
+		return err
+	}
+}
 
 // selectOperations reads the operations that rest picks. It calls the status table s.
 func (o Outbox) selectOperations(ctx context.Context, payload, rest string, args ...any) ([]store.Operation, error) {
 	return o.selectFrom(ctx, payload, statusTable+" s", rest, args...)
 }
 
-// SelectFrom reads operations with their payloads. From must yield rows of the status table, called s.
-func (o Outbox) SelectFrom(ctx context.Context, from, rest string, args ...any) ([]store.Operation, error) {
-	return o.selectFrom(ctx, withPayload, from, rest, args...)
-}
-
+// selectFrom is selectOperations from another source of rows of the status table, called s.
 func (o Outbox) selectFrom(ctx context.Context, payload, from, rest string, args ...any) (ops []store.Operation, _ error) {
-	var (
-		op                          store.Operation
-		due, created, holds, unsafe int64
-	)
-	dest := []any{
-		&op.Seq, &op.Revision, &op.Account, &op.Action, &op.Version, &op.State, &due, &op.Cost, &op.Ledger, &op.ID, &op.Key, &created,
-		&op.Lane, &op.Sequence, &op.Workflow, (*string)(&op.Place), &holds, &unsafe, &op.Terms,
-	}
-	if payload == withPayload {
-		dest = append(dest, &op.Digest, &op.Payload)
-	}
-	err := o.Each(ctx, func(r Row) error {
-		op = store.Operation{}
-		err := r.Scan(dest...)
-		op.Due, op.Created, op.HoldsUntil = Time(due), Time(created), Time(holds)
-		op.StepUnsafe = store.Unsafe(unsafe)
-		ops = append(ops, op)
-		return err
-	}, `SELECT s.seq, s.revision, s.account, s.action, s.version, s.state, coalesce(s.due_at, 0), s.step_attempts, s.ledger, o.id, o.key, o.created_at,
-		s.lane, s.sequence, s.workflow, s.place, s.holds_until, s.step_unsafe, o.terms`+
-		payload+" FROM "+from+" JOIN {schema}.retry_outbox o ON o.seq = s.seq "+rest, args...)
+	err := o.Each(ctx, ReadOperations(&ops, payload),
+		"SELECT "+OperationColumns+payload+" FROM "+from+" JOIN {schema}.retry_outbox o ON o.seq = s.seq "+rest, args...)
 	return ops, err
 }
-
-// ReadyAt returns what s has in the column ready_at.
-func ReadyAt(s *store.Status) int64 { return Bit(s.Ready) * Micros(s.Due) }
 
 // Bit returns b as it is stored.
 func Bit(b bool) int64 {
@@ -65,18 +67,18 @@ func Bit(b bool) int64 {
 
 // GetEach implements store.Outbox.
 func (o Outbox) GetEach(ctx context.Context, ids []string) ([]store.Operation, error) {
-	return o.SelectFrom(ctx, o.Table()+" CROSS JOIN "+statusTable+" s", "WHERE s.seq = (SELECT seq FROM {schema}.retry_outbox WHERE id = t.a)",
+	return o.selectFrom(ctx, WithPayload, o.Table()+" CROSS JOIN "+statusTable+" s", "WHERE s.seq = (SELECT seq FROM {schema}.retry_outbox WHERE id = t.a)",
 		Tuples(ids, func(id string) []any { return []any{id} }))
 }
 
 // Get implements store.Outbox.
 func (o Outbox) Get(ctx context.Context, id string) (*store.Operation, error) {
-	return first(o.selectOperations(ctx, withPayload, "WHERE o.id = $1", id))
+	return first(o.selectOperations(ctx, WithPayload, "WHERE o.id = $1", id))
 }
 
 // Lock implements store.Outbox.
 func (o Outbox) Lock(ctx context.Context, id string) (*store.Operation, error) {
-	return first(o.selectOperations(ctx, withPayload, "WHERE o.id = $1"+o.Dialect.Lock, id))
+	return first(o.selectOperations(ctx, WithPayload, "WHERE o.id = $1"+o.Dialect.Lock, id))
 }
 
 // LockEach implements store.Outbox.
@@ -84,9 +86,16 @@ func (o Outbox) LockEach(ctx context.Context, seqs []int64) ([]store.Operation, 
 	return o.selectOperations(ctx, withoutPayload, "WHERE s.seq"+o.InList+o.LockFree, seqs)
 }
 
-// LockInState implements store.Outbox.
-func (o Outbox) LockInState(ctx context.Context, state string, after int64, limit int) ([]store.Operation, error) {
-	return o.selectOperations(ctx, withoutPayload, "WHERE s.state = $1 AND s.seq > $2 ORDER BY s.seq LIMIT $3"+o.LockFree, state, after, limit)
+// TryLock implements store.Outbox.
+func (o Outbox) TryLock(ctx context.Context, id string) (*store.Operation, error) {
+	op, err := first(o.selectOperations(ctx, WithPayload, "WHERE o.id = $1"+o.LockFree, id))
+	if op != nil || err != nil {
+		return op, err
+	}
+	if op, err = o.Get(ctx, id); op != nil {
+		err = store.ErrLocked
+	}
+	return nil, err
 }
 
 // Announce implements store.Outbox.
@@ -99,13 +108,15 @@ func (o Outbox) Renew(ctx context.Context, seqs []int64, until time.Time) error 
 	if len(seqs) == 0 {
 		return nil
 	}
-	return o.Do(ctx, "UPDATE {schema}.retry_outbox_status SET due_at = $2 WHERE seq"+o.InList, seqs, Micros(until))
+	return o.Soon(ctx, "UPDATE {schema}.retry_outbox_status SET due_at = $2 WHERE seq"+o.InList, seqs, Micros(until))
 }
 
 // History implements store.Outbox.
 func (o Outbox) History(ctx context.Context, seq, first, last int64) ([]string, error) {
-	return Column[string](ctx, o.Conn,
-		"SELECT entries FROM {schema}.retry_outbox_history WHERE seq = $1 AND revision BETWEEN $2 AND $3 ORDER BY revision", seq, first, last)
+	return Column[string](ctx, o.Conn, `SELECT entries FROM (
+		SELECT revision, entries FROM {schema}.retry_outbox_history WHERE seq = $1 AND revision BETWEEN $2 AND $3 UNION ALL
+		SELECT revision, entries FROM {schema}.retry_outbox_status WHERE seq = $1 AND revision BETWEEN $2 AND $3 AND entries <> ''
+	) AS history ORDER BY revision`, seq, first, last)
 }
 
 // Erase implements store.Outbox.

@@ -28,7 +28,8 @@ func (o Outbox) Numbers(ctx context.Context, s store.Selection, page store.Page)
 	if page.NewestFirst && page.After == 0 {
 		page.After = math.MaxInt64
 	}
-	for _, q := range o.searches(s) {
+	searches, err := o.searches(ctx, s)
+	for _, q := range searches {
 		q = q.beyond(page.After, page.NewestFirst)
 		query := "SELECT seq" + q.from + q.order + " LIMIT " + q.arg(page.Limit)
 		more, err := Column[int64](ctx, o.Conn, query, q.args...)
@@ -41,7 +42,7 @@ func (o Outbox) Numbers(ctx context.Context, s store.Selection, page store.Page)
 		}
 		seqs = seqs[:min(len(seqs), page.Limit)]
 	}
-	return seqs, nil
+	return seqs, err
 }
 
 // LastNumber implements store.Listings.
@@ -64,7 +65,8 @@ func createdAt(seq string) string {
 
 // Count implements store.Listings. It reads each range once: up to its oldest row, and then on from there.
 func (o Outbox) Count(ctx context.Context, s store.Selection, limit int64) (total int64, oldest time.Time, _ error) {
-	for _, q := range o.searches(s) {
+	searches, err := o.searches(ctx, s)
+	for _, q := range searches {
 		var seq, created, more int64
 		first := q.beyond(0, false)
 		err := o.Scan(ctx, []any{&seq, &created}, "SELECT low, "+createdAt("low")+" FROM (SELECT seq AS low"+first.from+first.order+" LIMIT 1) AS oldest", first.args...)
@@ -78,7 +80,7 @@ func (o Outbox) Count(ctx context.Context, s store.Selection, limit int64) (tota
 			return 0, time.Time{}, err
 		}
 	}
-	return total, oldest, nil
+	return total, oldest, err
 }
 
 func (o Outbox) countBeyond(ctx context.Context, q search, seq, limit int64) (n int64, _ error) {
@@ -93,10 +95,7 @@ func (o Outbox) countBeyond(ctx context.Context, q search, seq, limit int64) (n 
 
 // CountKinds implements store.Listings.
 func (o Outbox) CountKinds(ctx context.Context, s store.Selection) (counts []store.KindCount, _ error) {
-	searches := o.searches(s)
-	if s.AllAccounts && s.State == "pending" { // most of this index, which needs no sorting
-		searches = []search{o.searchIn("due", "due_at IS NOT NULL", s)}
-	}
+	searches, err := o.searches(ctx, s)
 	for _, q := range searches {
 		more, err := collect(ctx, o.Conn, func(r Row, c *store.KindCount) error {
 			var created int64
@@ -110,20 +109,20 @@ func (o Outbox) CountKinds(ctx context.Context, s store.Selection) (counts []sto
 		}
 		counts = append(counts, more...)
 	}
-	return counts, nil
+	return counts, err
 }
 
 // LaneNames implements store.Listings.
 func (o Outbox) LaneNames(ctx context.Context, s store.Selection, from string, limit int) ([]string, error) {
-	q := o.searchIn("by_lane", "lane <> ''", s)
-	q.and("lane >=", from)
+	q := o.searchLanes(s)
+	q.and("lane <> '' AND lane >=", from)
 	query := "SELECT DISTINCT lane" + q.from + " ORDER BY lane LIMIT " + q.arg(limit)
 	return Column[string](ctx, o.Conn, query, q.args...)
 }
 
 // LaneShares implements store.Listings.
 func (o Outbox) LaneShares(ctx context.Context, s store.Selection, first, last string) ([]store.LaneShare, error) {
-	q := o.searchIn("by_lane", "lane <> ''", s)
+	q := o.searchLanes(s)
 	q.and("lane >=", first)
 	q.and("lane <=", last)
 	return collect(ctx, o.Conn, func(r Row, l *store.LaneShare) error {
@@ -131,8 +130,7 @@ func (o Outbox) LaneShares(ctx context.Context, s store.Selection, first, last s
 		err := r.Scan(&l.Lane.Within, &l.Lane.Name, &l.Account, &l.Count, &created, &l.Running)
 		l.Oldest = Time(created)
 		return err
-	}, "SELECT action, lane, account, n, "+createdAt("low")+", (SELECT count(*) FROM "+statusTable+` l
-			WHERE l.action = c.action AND l.lane = c.lane AND l.lane <> '' AND l.running = 1 AND l.due_at + 0 IS NOT NULL
-			AND l.account || '' = c.account AND l.state || '' = $1)
-		FROM (SELECT action, lane, account, count(*) AS n, min(seq) AS low`+q.from+" GROUP BY lane, action, account) AS c", q.args...)
+	}, "SELECT action, lane, account, n, "+createdAt("low")+", coalesce(calls, 0) FROM (SELECT action, lane, account, count(*) AS n, min(seq) AS low"+q.from+
+		` GROUP BY lane, action, account) AS c LEFT JOIN (SELECT action, lane, account, count(*) AS calls FROM `+statusTable+`
+			WHERE running = 1 AND state || '' = $1 GROUP BY action, lane, account) AS r USING (action, lane, account)`, q.args...)
 }

@@ -2,10 +2,21 @@ package sqldb
 
 import (
 	"context"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/retry/retry/durable/internal/store"
 )
+
+// IsPaused is the condition that a pause in force covers the account and lane of the ticket k.
+// Its first half is asked once for a statement.
+const IsPaused = `(EXISTS (SELECT 1 FROM {schema}.retry_outbox_pause WHERE ended_at IS NULL) AND EXISTS (SELECT 1 FROM {schema}.retry_outbox_pause p
+	WHERE p.ended_at IS NULL AND p.action = k.action AND p.account IN ('', k.account) AND p.lane IN ('', k.lane)))`
+
+// HeldUntil is the end of the last hold of the lane t.b in the action t.a, or 0.
+const HeldUntil = `coalesce((SELECT ended_at FROM {schema}.retry_outbox_pause
+	WHERE action = t.a AND account = '' AND lane = t.b AND ended_at > $2 AND started_by = '' ORDER BY ended_at DESC LIMIT 1), 0)`
 
 func pauseTuples(pauses []store.Pause) string {
 	return Tuples(pauses, func(p store.Pause) []any { return []any{p.Action, p.Account, p.Lane, p.By, p.Why} })
@@ -17,10 +28,32 @@ func (o Outbox) StartPauses(ctx context.Context, pauses []store.Pause) error {
 		SELECT a, b, c, d, e, CAST($2 AS bigint) FROM `+o.Table()+` WHERE true ON CONFLICT DO NOTHING`, pauseTuples(pauses), Micros(pauses[0].Start))
 }
 
-// EndPauses implements store.Pauses. They all end when the first does.
+// EndPauses implements store.Pauses, but for the lock.
 func (o Outbox) EndPauses(ctx context.Context, pauses []store.Pause) error {
-	return o.Do(ctx, `UPDATE {schema}.retry_outbox_pause SET ended_at = $2, ended_by = t.d, why_ended = t.e FROM `+o.Table()+`
-		WHERE ended_at IS NULL AND action = t.a AND account = t.b AND lane = t.c`, pauseTuples(pauses), Micros(pauses[0].End))
+	p, tuples := pauses[0], pauseTuples(pauses)
+	err := o.Do(ctx, `UPDATE {schema}.retry_outbox_pause SET ended_at = $2, ended_by = t.d, why_ended = t.e FROM `+o.Table()+`
+		WHERE ended_at IS NULL AND action = t.a AND account = t.b AND lane = t.c`, tuples, Micros(p.End))
+	if err != nil {
+		return err
+	}
+	const unpark = "UPDATE {schema}.retry_outbox_ticket AS k SET at = CASE WHEN from_due > $2 THEN from_due ELSE $2 END " +
+		"WHERE at = 9223372036854775807 AND NOT " + IsPaused
+	if p.Account == "" {
+		return o.Do(ctx, unpark+" AND action = $1", p.Action, Micros(p.End))
+	}
+	return o.Do(ctx, unpark+" AND (account, action) IN (SELECT b, a FROM "+o.Table()+")", tuples, Micros(p.End))
+}
+
+// AddHolds implements store.Pauses.
+func (o Outbox) AddHolds(ctx context.Context, holds []store.Pause) error {
+	if len(holds) == 0 {
+		return nil
+	}
+	return o.Soon(ctx, `INSERT INTO {schema}.retry_outbox_pause (action, account, lane, started_by, why, started_at, ended_at)
+		SELECT a, b, c, '', d, CAST(e AS bigint), CAST(f AS bigint) FROM `+o.Table(),
+		Tuples(holds, func(h store.Pause) []any {
+			return []any{h.Action, h.Account, h.Lane, h.Why, Micros(h.Start), Micros(h.End)}
+		}))
 }
 
 const selectPauses = "SELECT action, account, lane, started_by, why, started_at, coalesce(ended_at, 0) FROM "
@@ -33,12 +66,28 @@ func scanPause(r Row, p *store.Pause) error {
 }
 
 // PausesOf implements store.Pauses.
-func (o Outbox) PausesOf(ctx context.Context, accounts []store.Group, after time.Time) ([]store.Pause, error) {
-	return collect(ctx, o.Conn, scanPause, selectPauses+o.Table()+` CROSS JOIN {schema}.retry_outbox_pause
-		WHERE action = t.a AND account = t.b AND coalesce(ended_at > $2, true)`, Groups(accounts), Micros(after))
+func (o Outbox) PausesOf(ctx context.Context, after map[store.Subject]time.Time) ([]store.Pause, error) {
+	if len(after) == 0 {
+		return nil, nil
+	}
+	ofSubjects := selectPauses + o.Table() + " CROSS JOIN {schema}.retry_outbox_pause WHERE action = t.a AND account = t.b AND lane = t.c AND ended_at "
+	return collect(ctx, o.Conn, scanPause, ofSubjects+"IS NULL UNION ALL "+ofSubjects+"> CAST(t.d AS bigint)",
+		Tuples(slices.Collect(maps.Keys(after)), func(s store.Subject) []any { return []any{s.Action, s.Account, s.Lane, Micros(after[s])} }))
 }
 
 // PausesInForce implements store.Pauses.
 func (o Outbox) PausesInForce(ctx context.Context) ([]store.Pause, error) {
 	return collect(ctx, o.Conn, scanPause, selectPauses+"{schema}.retry_outbox_pause WHERE ended_at IS NULL ORDER BY action, account, lane")
+}
+
+// DropHolds implements store.Pauses. A hold may matter while its lane has a waiting operation that is older.
+func (o Outbox) DropHolds(ctx context.Context, before time.Time, limit int) (int, error) {
+	noneOlder := func(state string) string {
+		return ` AND coalesce((SELECT created_at FROM {schema}.retry_outbox WHERE seq = (SELECT seq FROM ` + statusTable + ` s
+			WHERE s.state = '` + state + `' AND s.lane = p.lane AND ` + inLane + ` ORDER BY s.seq LIMIT 1)), p.ended_at) >= p.ended_at`
+	}
+	n, err := o.Exec(ctx, `DELETE FROM {schema}.retry_outbox_pause WHERE started_by = '' AND (action, account, lane, ended_at) IN (
+		SELECT action, account, lane, ended_at FROM {schema}.retry_outbox_pause p WHERE started_by = '' AND ended_at < $1`+
+		noneOlder("pending")+noneOlder("accepted")+" LIMIT $2)", Micros(before), limit)
+	return int(n), err
 }

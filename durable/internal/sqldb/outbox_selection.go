@@ -1,21 +1,20 @@
 package sqldb
 
 import (
+	"context"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/retry/retry/durable/internal/store"
 )
 
-// The conditions of the indexes retry_outbox_final and retry_outbox_unsettled, word for word.
+// The conditions of the indexes, word for word. Only retry_outbox_leased holds an operation
+// that is being sent, so a claim adds one entry.
 const (
-	final     = "(state = 'succeeded' OR state = 'failed' OR state = 'cancelled')"
-	unsettled = "due_at IS NOT NULL AND " + final
+	listed    = "state <> 'sending'"
+	inLane    = "lane <> '' AND " + listed
+	unsettled = "due_at IS NOT NULL AND (state = 'succeeded' OR state = 'failed' OR state = 'cancelled')"
 )
-
-// finalStates are the states that those indexes hold.
-var finalStates = []string{"succeeded", "failed", "cancelled"}
 
 // A search is the part of a statement that picks rows of the status table, called s.
 // Its $1 is their state, and $2 their action if the selection names one.
@@ -61,15 +60,13 @@ func (o Outbox) searchIn(index, condition string, s store.Selection) search {
 	// column from it, and a range keeps it from leaving a column out of the order.
 	state, action, account := "state = $1", "action = $2", "account"
 	switch {
-	case index == "", index == "due":
+	case index == "":
 		state, account = "state || '' = $1", "account || ''"
-	case index == "by_workflow":
+	case index == "by_workflow", index == "leased":
 		state, q.key = "state || '' = $1", []string{"seq + 0"}
 	case index == "by_lane":
 		account = "account || ''"
 	case index == "by_state" && !o.IndexedBy:
-		state, q.key, q.keyAt = "state BETWEEN $1 AND $1", []string{"state", "seq"}, "($1, %s)"
-	case index == "final" && !o.IndexedBy:
 		action, q.key, q.keyAt = "action BETWEEN $2 AND $2", []string{"action", "seq"}, "($2, %s)"
 	}
 	q.from += " WHERE " + condition + " AND " + state
@@ -96,24 +93,43 @@ func (o Outbox) searchIn(index, condition string, s store.Selection) search {
 }
 
 // searches returns the parts of s, each of which is one range of one index.
-func (o Outbox) searches(s store.Selection) (parts []search) {
+func (o Outbox) searches(ctx context.Context, s store.Selection) (parts []search, err error) {
 	switch {
 	case s.Workflow != "":
-		return []search{o.searchIn("by_workflow", "workflow <> ''", s)}
+		return []search{o.searchIn("by_workflow", "workflow <> ''", s)}, nil
 	case s.Unsettled:
-		return []search{o.searchIn("unsettled", unsettled, s)}
-	case s.Lane != "":
-		return []search{o.searchIn("by_lane", "lane <> ''", s)}
-	case s.AllAccounts && s.Action != "" && slices.Contains(finalStates, s.State):
-		return []search{o.searchIn("final", final, s)}
-	case s.AllAccounts:
-		return []search{o.searchIn("by_state", "true", s)}
+		return []search{o.searchIn("unsettled", unsettled, s)}, nil
+	case s.Lane != "", s.State == "sending":
+		return []search{o.searchLanes(s)}, nil
+	case !s.AllAccounts:
+		for _, account := range s.Accounts {
+			s.Accounts = []string{account}
+			parts = append(parts, o.searchIn("by_account", listed, s))
+		}
+		return parts, nil
 	}
-	for _, account := range s.Accounts {
-		s.Accounts = []string{account}
-		parts = append(parts, o.searchIn("by_account", "true", s))
+	actions := []string{s.Action}
+	if s.Action == "" {
+		actions, err = Column[string](ctx, o.Conn, selectActions, s.State)
 	}
-	return parts
+	for _, s.Action = range actions {
+		parts = append(parts, o.searchIn("by_state", listed, s))
+	}
+	return parts, err
+}
+
+// selectActions has the actions with operations in the state $1. Each costs one step in the index.
+const selectActions = `WITH RECURSIVE actions (name) AS (
+		SELECT (SELECT action FROM ` + statusTable + ` WHERE state = $1 AND ` + listed + ` ORDER BY action LIMIT 1) UNION ALL
+		SELECT (SELECT action FROM ` + statusTable + ` WHERE state = $1 AND ` + listed + ` AND action > name ORDER BY action LIMIT 1) FROM actions WHERE name IS NOT NULL)
+	SELECT name FROM actions WHERE name IS NOT NULL`
+
+// searchLanes returns the search for s in an index that need not be narrowed to an account or an action.
+func (o Outbox) searchLanes(s store.Selection) search {
+	if s.State == "sending" {
+		return o.searchIn("leased", "running = 1", s)
+	}
+	return o.searchIn("by_lane", inLane, s)
 }
 
 // asParameter words a part of a Dialect for another parameter than $1.

@@ -4,22 +4,29 @@ import (
 	"context"
 	"maps"
 	"slices"
-	"time"
 
 	"github.com/retry/retry/durable/internal/store"
 )
 
-// inPlace picks from the status table q the operations in one place of a sequence,
-// earliest first. Only retry_outbox_by_sequence has this order, which keeps a planner
+// inPlace picks from the status table q the operations in one place of a sequence, beyond the one
+// numbered after. Only retry_outbox_by_sequence has the order of place and seq, which keeps a planner
 // from walking through all operations by number.
-func inPlace(q, account, sequence, place string) string {
-	return " WHERE " + q + ".account = " + account + " AND " + q + ".sequence = " + sequence + " AND " + q + ".sequence <> '' AND " +
-		q + ".place BETWEEN " + place + " AND " + place + " ORDER BY " + q + ".place, " + q + ".seq"
+func inPlace(q, account, sequence, place, after string) string {
+	return " WHERE " + q + ".account = " + account + " AND " + q + ".sequence = " + sequence + " AND " + q + ".sequence <> '' AND (" +
+		q + ".place, " + q + ".seq) > (" + place + ", " + after + ") AND " + q + ".place <= " + place
 }
 
-// earliest is the number of the earliest operation in one place of a sequence, or NULL.
-func earliest(account, sequence string, place store.Place) string {
-	return "(SELECT q.seq FROM " + statusTable + " q" + inPlace("q", account, sequence, "'"+string(place)+"'") + " LIMIT 1)"
+// begun starts a statement with a table of the sequences in $1. Its column done is the number of
+// the last operation that is Done, or 0. What is open lies beyond that, so a search from there
+// meets none of the old index entries that a long transaction keeps.
+func (o Outbox) begun() string {
+	return "WITH begun AS MATERIALIZED (SELECT a, b, coalesce((SELECT q.seq FROM " + statusTable + " q" +
+		inPlace("q", "t.a", "t.b", "'done'", "0") + " ORDER BY q.place DESC, q.seq DESC LIMIT 1), 0) AS done FROM " + o.Table() + ") "
+}
+
+// earliest is the number of the earliest operation in one place of a sequence of begun, or NULL.
+func earliest(place store.Place) string {
+	return "(SELECT q.seq FROM " + statusTable + " q" + inPlace("q", "begun.a", "begun.b", "'"+string(place)+"'", "begun.done") + " ORDER BY q.place, q.seq LIMIT 1)"
 }
 
 // LockSequences implements store.Sequences.
@@ -42,92 +49,57 @@ func (o Outbox) LockSequences(ctx context.Context, sequences []store.Group) (ope
 	return opened, err
 }
 
-// Advance implements store.Sequences. Each write comes a statement after its lock,
-// so that it sees all that the lock's last holder committed.
-func (o Outbox) Advance(ctx context.Context, sequences []store.Group, now time.Time) ([]store.Group, error) {
+// CloseSequences implements store.Sequences. It looks at the operations a statement after
+// it has the locks, so that it sees all that their last holders committed.
+func (o Outbox) CloseSequences(ctx context.Context, sequences []store.Group) ([]store.Group, error) {
 	if len(sequences) == 0 {
 		return nil, nil
 	}
-	next, err := Column[int64](ctx, o.Conn, "SELECT s.seq FROM "+o.Table()+" CROSS JOIN "+statusTable+" s WHERE s.seq = "+
-		earliest("t.a", "t.b", store.Behind)+o.LockFree, Groups(sequences))
+	stored := "SELECT s.account, s.name FROM " + o.Table() + " CROSS JOIN {schema}.retry_outbox_sequence s WHERE s.account = t.a AND s.name = t.b"
+	locked, err := collect(ctx, o.Conn, scanGroup, stored+o.LockFree, Groups(sequences))
+	if err == nil {
+		err = o.Soon(ctx, o.begun()+"DELETE FROM {schema}.retry_outbox_sequence WHERE (account, name) IN (SELECT a, b FROM begun WHERE "+
+			earliest(store.First)+" IS NULL AND "+earliest(store.Behind)+" IS NULL)", Groups(locked))
+	}
 	if err != nil {
 		return nil, err
 	}
-	if len(next) > 0 {
-		started, err := collect(ctx, o.Conn, scanGroup, "UPDATE "+statusTable+` AS s
-			SET place = 'first', ready_at = CASE WHEN due_at <= $2 THEN due_at ELSE 0 END
-			WHERE seq`+o.InList+" AND seq + 0 = "+earliest("s.account", "s.sequence", store.Behind)+" RETURNING account, sequence", next, Micros(now))
-		if sequences = without(sequences, started); err != nil || len(sequences) == 0 {
-			return nil, err
-		}
-	}
-
-	// Nothing is behind that we can see. Only the lock shows that nothing is about to be.
-	locked, err := collect(ctx, o.Conn, scanGroup, "SELECT s.account, s.name FROM "+o.Table()+
-		" CROSS JOIN {schema}.retry_outbox_sequence s WHERE s.account = t.a AND s.name = t.b"+o.LockFree, Groups(sequences))
-	if err != nil {
-		return nil, err
-	}
-	closed, err := collect(ctx, o.Conn, scanGroup, "DELETE FROM {schema}.retry_outbox_sequence WHERE (account, name) IN (SELECT a, b FROM "+o.Table()+
-		" WHERE "+earliest("t.a", "t.b", store.Behind)+" IS NULL) RETURNING account, name", Groups(locked))
-	return without(sequences, closed), err
-}
-
-func without(groups, some []store.Group) []store.Group {
-	drop := make(map[store.Group]bool, len(some))
-	for _, g := range some {
-		drop[g] = true
-	}
-	return slices.DeleteFunc(slices.Clone(groups), func(g store.Group) bool { return drop[g] })
-}
-
-// AddHandovers implements store.Sequences.
-func (o Outbox) AddHandovers(ctx context.Context, handovers []store.Handover) error {
-	if len(handovers) == 0 {
-		return nil
-	}
-	return o.Do(ctx, "INSERT INTO {schema}.retry_outbox_handover (account, name, id, due_at) SELECT a, b, c, CAST(d AS bigint) FROM "+o.Table(),
-		Tuples(handovers, func(h store.Handover) []any { return []any{h.Sequence.Within, h.Sequence.Name, h.ID, Micros(h.Due)} }))
-}
-
-func scanHandover(r Row, h *store.Handover) error {
-	var due int64
-	err := r.Scan(&h.Sequence.Within, &h.Sequence.Name, &h.ID, &due)
-	h.Due = Time(due)
-	return err
-}
-
-// TakeHandovers implements store.Sequences.
-func (o Outbox) TakeHandovers(ctx context.Context, now time.Time, limit int) ([]store.Handover, error) {
-	return collect(ctx, o.Conn, scanHandover, `WITH due AS MATERIALIZED (
-			SELECT account, name FROM {schema}.retry_outbox_handover s WHERE due_at <= $1 ORDER BY due_at LIMIT $2`+o.LockFree+`)
-		DELETE FROM {schema}.retry_outbox_handover WHERE (account, name) IN (SELECT * FROM due) RETURNING account, name, id, due_at`, Micros(now), limit)
+	return collect(ctx, o.Conn, scanGroup, stored, Groups(sequences))
 }
 
 // Fronts implements store.Sequences.
-func (o Outbox) Fronts(ctx context.Context, sequences []store.Group) (map[store.Group]store.Handover, error) {
+func (o Outbox) Fronts(ctx context.Context, sequences []store.Group) ([]store.Operation, error) {
 	if len(sequences) == 0 {
 		return nil, nil
 	}
-	list, err := collect(ctx, o.Conn, scanHandover, `SELECT t.a, t.b,
-			coalesce(h.id, (SELECT id FROM {schema}.retry_outbox WHERE seq = `+earliest("t.a", "t.b", store.First)+`), ''), coalesce(h.due_at, 0)
-		FROM `+o.Table()+" LEFT JOIN {schema}.retry_outbox_handover h ON h.account = t.a AND h.name = t.b", Groups(sequences))
-	fronts := make(map[store.Group]store.Handover, len(list))
-	for _, h := range list {
-		fronts[h.Sequence] = h
+	return o.selectFrom(ctx, withoutPayload, "("+o.begun()+"SELECT "+earliest(store.First)+
+		" AS n FROM begun UNION ALL SELECT "+earliest(store.Behind)+" FROM begun) AS front CROSS JOIN "+statusTable+" s", "WHERE s.seq = front.n", Groups(sequences))
+}
+
+// LockNext implements store.Sequences.
+func (o Outbox) LockNext(ctx context.Context, sequences []store.Group) ([]int64, error) {
+	return Column[int64](ctx, o.Conn, o.begun()+"SELECT s.seq FROM begun CROSS JOIN "+statusTable+" s WHERE "+
+		earliest(store.First)+" IS NULL AND s.seq = "+earliest(store.Behind)+o.LockFree, Groups(sequences))
+}
+
+// MakeFirst implements store.Sequences.
+func (o Outbox) MakeFirst(ctx context.Context, seqs []int64) error {
+	if len(seqs) == 0 {
+		return nil
 	}
-	return fronts, err
+	return o.Soon(ctx, "UPDATE "+statusTable+" SET place = 'first', track = CASE WHEN due_at IS NOT NULL THEN 1 END WHERE seq"+o.InList, seqs)
 }
 
 // LockEarliest implements store.Sequences.
 func (o Outbox) LockEarliest(ctx context.Context, sequence store.Group, place store.Place) (*store.Operation, error) {
-	return first(o.selectOperations(ctx, withoutPayload, inPlace("s", "$1", "$2", "$3")+" LIMIT 1"+o.Dialect.Lock, sequence.Within, sequence.Name, string(place)))
+	return first(o.selectOperations(ctx, withoutPayload, inPlace("s", "$1", "$2", "$3", "0")+" ORDER BY s.place, s.seq LIMIT 1"+o.Dialect.Lock,
+		sequence.Within, sequence.Name, string(place)))
 }
 
-// LockIdle implements store.Sequences.
+// LockIdle implements store.Sequences. Only retry_outbox_unfinished has its order.
 func (o Outbox) LockIdle(ctx context.Context, sequence store.Group, action string, seq int64) ([]store.Operation, error) {
-	return o.selectOperations(ctx, withoutPayload, `WHERE s.account = $1 AND s.sequence = $2 AND s.sequence <> '' AND s.place IN ('behind', 'first')
-		AND s.seq < $4 AND s.action = $3 AND s.state || '' IN ('pending', 'blocked') ORDER BY s.place, s.seq`+o.Dialect.Lock,
+	return o.selectOperations(ctx, withoutPayload, `WHERE s.account = $1 AND s.sequence = $2 AND (s.place = 'behind' OR s.place = 'first')
+		AND s.action BETWEEN $3 AND $3 AND s.seq + 0 < $4 AND s.state || '' IN ('pending', 'blocked') ORDER BY s.sequence, s.action, s.seq`+o.Dialect.Lock,
 		sequence.Within, sequence.Name, action, seq)
 }
 

@@ -7,10 +7,10 @@ import (
 	"github.com/retry/retry/durable/internal/store"
 )
 
-// Table returns a table called t, of the Tuples in $1. Its columns a to e are their
-// first five values, as text.
+// Table returns a table called t, of the Tuples in $1. Its columns a to f are their
+// first six values, as text.
 func (d *Dialect) Table() string {
-	return "(SELECT value ->> 0 AS a, value ->> 1 AS b, value ->> 2 AS c, value ->> 3 AS d, value ->> 4 AS e FROM " + d.Elements + ") AS t"
+	return "(SELECT value ->> 0 AS a, value ->> 1 AS b, value ->> 2 AS c, value ->> 3 AS d, value ->> 4 AS e, value ->> 5 AS f FROM " + d.Elements + ") AS t"
 }
 
 // Tuples returns the argument for Table. A tuple holds strings and integers.

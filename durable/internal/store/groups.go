@@ -9,7 +9,7 @@ import (
 // has no sequence, or that ended without an attempt.
 type Place string
 
-// The places. A sequence that is open has one operation that is First, or else a Handover.
+// The places. A sequence has at most one First. It and those Behind come after all that are Done.
 const (
 	Behind    Place = "behind"
 	First     Place = "first"
@@ -20,23 +20,23 @@ const (
 // Sequences is the order of operations. Each sequence is named within its account.
 type Sequences interface {
 	// LockSequences waits for each lock, in an order that is the same for all
-	// callers. It opens those that are not open, and returns them. The caller must
-	// then Advance those, or give them a First.
+	// callers. It opens those that are not open, and returns them.
 	LockSequences(ctx context.Context, sequences []Group) (opened []Group, err error)
 
-	// Advance takes open sequences that have no First. In each it makes the earliest
-	// operation that is Behind the First, or closes the sequence if there is none. It
-	// waits for no lock, and returns those in which it could do neither.
-	Advance(ctx context.Context, sequences []Group, now time.Time) (stuck []Group, err error)
+	// CloseSequences closes those that have no First and nothing Behind. It waits for
+	// no lock, and returns those that stay open.
+	CloseSequences(ctx context.Context, sequences []Group) (open []Group, err error)
 
-	// AddHandovers stores sequences that are to be advanced later.
-	AddHandovers(ctx context.Context, handovers []Handover) error
+	// Fronts returns of each sequence the First and the earliest that is Behind, as far as it has them.
+	Fronts(ctx context.Context, sequences []Group) ([]Operation, error)
 
-	// TakeHandovers removes and returns up to limit that are due by now, and not locked.
-	TakeHandovers(ctx context.Context, now time.Time, limit int) ([]Handover, error)
+	// LockNext locks the earliest that is Behind in each sequence that has no First, unless
+	// it is locked already, and returns the numbers of those.
+	LockNext(ctx context.Context, sequences []Group) ([]int64, error)
 
-	// Fronts returns what each sequence waits for: its Handover, or one with no Due that names its First.
-	Fronts(ctx context.Context, sequences []Group) (map[Group]Handover, error)
+	// MakeFirst gives the numbered operations, which are locked, that place, and
+	// the track FirstSends if they have a step to come. Their revisions stay.
+	MakeFirst(ctx context.Context, seqs []int64) error
 
 	// LockEarliest locks the earliest operation in a place, or returns nil if there is none.
 	LockEarliest(ctx context.Context, sequence Group, place Place) (*Operation, error)
@@ -49,13 +49,6 @@ type Sequences interface {
 
 	// Overtake makes Overtaken the failed operations that come before the given number in each sequence.
 	Overtake(ctx context.Context, before map[Group]int64) error
-}
-
-// Handover is a sequence whose First has ended.
-type Handover struct {
-	Sequence Group
-	ID       string    // of the operation that was First
-	Due      time.Time // when the next may start
 }
 
 // Workflows is the budgets that operations share. Each is named within its account.
@@ -94,3 +87,39 @@ const (
 	ToSpend                  // it waits for others who spend
 	ToSpendFree              // it passes over those that others spend
 )
+
+// Pauses is the pauses and holds, past and present.
+type Pauses interface {
+	// StartPauses stores each of pauses unless its like is in force.
+	StartPauses(ctx context.Context, pauses []Pause) error
+
+	// EndPauses ends the like of each of pauses, which share their Action, Lane and End.
+	// Under the action's lock, it makes due the parked tickets that no other pause covers.
+	EndPauses(ctx context.Context, pauses []Pause) error
+
+	// AddHolds stores holds.
+	AddHolds(ctx context.Context, holds []Pause) error
+
+	// PausesOf returns the pauses and holds of exactly these subjects that are in force, or
+	// end after the subject's time.
+	PausesOf(ctx context.Context, after map[Subject]time.Time) ([]Pause, error)
+
+	// PausesInForce returns those with no End, in the order of action, account and lane.
+	PausesInForce(ctx context.Context) ([]Pause, error)
+
+	// DropHolds deletes up to limit holds that ended before a time, and that no operation
+	// has yet to take off its deadline. It returns how many.
+	DropHolds(ctx context.Context, before time.Time, limit int) (int, error)
+}
+
+// Subject is what a pause stops. An empty Account or Lane is all of them.
+type Subject struct{ Action, Account, Lane string }
+
+// Pause stops the calls of its subject. One with no By is a hold, whose End is known from
+// the start. A receiver's hint holds a lane. An attempt that may still arrive holds its
+// sequence: that hold has no Action, the sequence's name as Lane, and the operation's ID as Why.
+type Pause struct {
+	Subject
+	By, Why    string
+	Start, End time.Time // End is zero while a person's pause is in force
+}

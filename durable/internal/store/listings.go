@@ -26,7 +26,7 @@ type Listings interface {
 	CountKinds(ctx context.Context, s Selection) ([]KindCount, error)
 
 	// Foremost returns a bounded number of a selection's operations that are due by now:
-	// its oldest, the earliest that are scheduled, and the first that is Ready of each Line.
+	// its oldest, those whose leases ended first, and the next of each line with an old ticket.
 	Foremost(ctx context.Context, s Selection, now time.Time) ([]Operation, error)
 
 	// LaneNames returns in order the first limit names of a selection's lanes, from the given one on.

@@ -2,13 +2,14 @@ package store
 
 import (
 	"context"
+	"errors"
 	"time"
 )
 
 // Outbox is the outbox's rows. The methods that lock need a transaction, and
 // their locks last until it ends.
 type Outbox interface {
-	Turns
+	Tickets
 	Pauses
 	Sequences
 	Workflows
@@ -18,6 +19,7 @@ type Outbox interface {
 	// keeps a Seq of zero, and leaves the transaction usable. They are of one Kind,
 	// have different IDs, and share their State, Revision, Ledger and Created, which
 	// if zero becomes the database's time. Each then gets [Operation.Stamp].
+	// Each line that they join gets a ticket. Two calls wait for each other's IDs in one order.
 	Insert(ctx context.Context, ops []*Operation) error
 
 	// GetEach returns those of the operations that exist, with their payloads.
@@ -29,16 +31,19 @@ type Outbox interface {
 	// Lock is Get, once no other transaction has the operation locked.
 	Lock(ctx context.Context, id string) (*Operation, error)
 
-	// LockEach locks the operations with these numbers. Like the next method, it
-	// passes over those that are locked already.
+	// LockEach locks those of the numbered operations that are not locked already,
+	// and returns them without their payloads.
 	LockEach(ctx context.Context, seqs []int64) ([]Operation, error)
 
-	// LockInState locks up to limit operations in a state, in order, beyond the one numbered after.
-	LockInState(ctx context.Context, state string, after int64, limit int) ([]Operation, error)
+	// TryLock is Lock, but returns ErrLocked where that would wait.
+	TryLock(ctx context.Context, id string) (*Operation, error)
 
-	// Save stores each change whose operation is at the revision before it, and
-	// returns the numbers of those. No operation may appear twice. It may reorder changes.
-	Save(ctx context.Context, changes []Change) (saved map[int64]bool, err error)
+	// Save stores changes to operations that are locked. No operation may appear twice.
+	Save(ctx context.Context, changes []Change) error
+
+	// TrySave stores each change whose operation is at the revision before it, and is
+	// not locked. It returns the numbers of those.
+	TrySave(ctx context.Context, changes []Change) (saved map[int64]bool, err error)
 
 	// Announce reports whether an operation is at revision, and if so sets its Cost and StepUnsafe.
 	Announce(ctx context.Context, seq, revision int64, cost int, unsafe Unsafe) (bool, error)
@@ -46,15 +51,18 @@ type Outbox interface {
 	// Renew sets Due, and nothing else, on operations that are locked.
 	Renew(ctx context.Context, seqs []int64, until time.Time) error
 
-	// History returns the History of each change from revision first to last that had any.
+	// History returns the Entries of each revision from revision first to last that had any.
 	History(ctx context.Context, seq, first, last int64) ([]string, error)
 
-	// Erase empties a locked operation's payload, and passes each History of it through rewrite.
+	// Erase empties a locked operation's payload, and passes the Entries of its earlier revisions through rewrite.
 	Erase(ctx context.Context, seq int64, rewrite func(history string) string) error
 
 	// Delete removes operations that are locked, with their history.
 	Delete(ctx context.Context, seqs []int64) error
 }
+
+// ErrLocked means that another transaction has an operation locked.
+var ErrLocked = errors.New("another transaction has the operation locked")
 
 // Kind is what a worker must know in order to take an operation.
 type Kind struct {
@@ -74,13 +82,15 @@ type Operation struct {
 	Terms                    string // the outbox's own JSON, or empty
 }
 
-// Stamp sets the times of a new operation. It is due no earlier than it is
-// created, and is Ready if that is at once and it is not Behind.
+// Stamp sets the times of a new operation. It is due no earlier than it is created.
 func (op *Operation) Stamp(created time.Time) {
-	if op.Created = created; !op.Due.After(created) {
-		op.Due, op.Ready = created, op.Place != Behind
+	if op.Created = created; op.Due.Before(created) {
+		op.Due = created
 	}
 }
+
+// Line returns the line in which op stands, if it has a Track.
+func (op *Operation) Line() Line { return Line{Queue{op.Kind, op.Track}, op.Account, op.Lane} }
 
 // Group names a sequence or a workflow within its account, or a lane or an
 // account within an action.
@@ -98,19 +108,17 @@ type Status struct {
 	Cost       int    // its attempts
 	StepUnsafe Unsafe // the gravest thing that it may have done
 
-	Place      Place
-	HoldsUntil time.Time // no step of its lane starts before then
-
-	// These are written, and never read back.
-	Ready   bool // Due has come, and the step waits for its turn
-	Running bool // a worker is calling the receiver
+	Place   Place
+	Track   Track  // of the line in which it waits
+	Running bool   // a worker holds a lease; this is not read back
+	Entries string // the outbox's own JSON: what this revision added to the history, if anything
 }
 
 // Change is an operation's next revision.
 type Change struct {
 	Status
-	History string // the outbox's own JSON; empty if this revision adds none
-	Moves   bool   // Place or HoldsUntil differs from the revision before
+	Earlier string // the Entries of the revision before, which move to the history's own table
+	Moves   bool   // Place differs from the revision before
 }
 
 // Unsafe is something that a send does, and that forbids a repeat. Zero is nothing,

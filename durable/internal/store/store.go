@@ -18,9 +18,14 @@ type DB interface {
 	// too. Each statement sees all that committed before it. Once ctx ends, the
 	// transaction ends and frees its connection, even if run has not returned.
 	//
-	// Run must call LimitIdle, BeginWork or Inbox.Take. The commit is then on disk
-	// when Transact returns, whatever the connection's settings.
+	// Run must call LimitIdle or Inbox.Take. The commit is then on disk when
+	// Transact returns, whatever the connection's settings.
 	Transact(ctx context.Context, run func(Session) error) error
+
+	// Work is Transact with LimitIdle, for a transaction in which none of the application's
+	// statements will run. It may tune the transaction for ours, and may send a write that
+	// returns nothing along with the next statement, which then reports its failure.
+	Work(ctx context.Context, idle time.Duration, run func(Session) error) error
 
 	// Read runs run on one snapshot. It holds up no writer.
 	Read(ctx context.Context, run func(Session) error) error
@@ -65,10 +70,6 @@ type Session interface {
 	// LimitIdle has the database end this transaction if its client falls silent
 	// for idle, so that a frozen process does not keep its rows locked.
 	LimitIdle(ctx context.Context, idle time.Duration) error
-
-	// BeginWork is LimitIdle and Now, for a transaction in which none of the
-	// application's statements will run. It may tune the transaction for ours.
-	BeginWork(ctx context.Context, idle time.Duration) (time.Time, error)
 }
 
 // Store is implemented by the types that embed a Seal, and by no others.
