@@ -5,7 +5,7 @@ import (
 	"net/http"
 	"slices"
 
-	"github.com/retry/retry/durable/internal/wording"
+	"github.com/retry/retry/durable/internal/operate"
 	"github.com/retry/retry/durable/outbox"
 )
 
@@ -42,7 +42,7 @@ func (v *visit) listActions(ctx context.Context) error {
 	for _, a := range actions {
 		its := filter{Account: f.Account, Action: a.Action}
 		row := actionRow{
-			Action: a.Action, Version: a.Version, Link: its.link(), Overdue: wording.Late(total(a.Counts).overdue),
+			Action: a.Action, Version: a.Version, Link: its.link(), Overdue: operate.Late(total(a.Counts).overdue),
 			Pauses: pausesLink(f.Account, a.Action, ""), Paused: slices.ContainsFunc(pauses, func(p pause) bool { return p.Action == a.Action }),
 		}
 		for _, c := range a.Counts {

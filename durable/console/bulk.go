@@ -10,7 +10,7 @@ import (
 	"strings"
 
 	"github.com/retry/retry"
-	"github.com/retry/retry/durable/internal/wording"
+	"github.com/retry/retry/durable/internal/operate"
 	"github.com/retry/retry/durable/outbox"
 )
 
@@ -34,14 +34,14 @@ type bulkPage struct {
 	Link, Back      string
 	Which           string // the filter, in words
 	Matching        int64  // before it starts
-	LeftOut         []wording.Cause
+	LeftOut         []operate.Cause
 	Rest, NextPart  string // Match.Rest, and the link that counts it
 	Why, Round      string
 	From            string // where the next round starts
 
 	Started  bool
 	Tally    outbox.Tally // of all the rounds so far
-	Refusals []wording.Cause
+	Refusals []operate.Cause
 	Encoded  string // Tally, for the next round
 	Finished bool
 }
@@ -77,7 +77,7 @@ func (v *visit) bulk() (b outbox.Bulk, p bulkPage, err error) {
 	chosen := b.Filter.States
 	b.Filter.States = slices.DeleteFunc(b.States(), func(s outbox.State) bool { return len(chosen) > 0 && !slices.Contains(chosen, s) })
 	if len(b.Filter.States) == 0 || b.Filter.Unsettled {
-		return b, p, &problemError{http.StatusBadRequest, "No operation that this filter matches can be " + wording.Done(b.Step) + "."}
+		return b, p, &problemError{http.StatusBadRequest, "No operation that this filter matches can be " + operate.Done(b.Step) + "."}
 	}
 	var states []string
 	for _, s := range b.Filter.States {
@@ -108,14 +108,14 @@ func (v *visit) confirmBulk(ctx context.Context, status int, b outbox.Bulk, p bu
 	if err != nil {
 		return err
 	}
-	p.Matching, p.LeftOut, p.From, p.Rest = m.Count, wording.Causes(m.LeftOut), m.From, m.Rest
+	p.Matching, p.LeftOut, p.From, p.Rest = m.Count, operate.Causes(m.LeftOut), m.From, m.Rest
 	switch {
 	case m.Count > 0:
-		p.Headline = p.Verb + " " + wording.Several(m.Count, "operation", "operations") + "?"
+		p.Headline = p.Verb + " " + operate.Several(m.Count, "operation", "operations") + "?"
 	case m.Rest != "":
-		p.Headline = "No operation in this part can be " + wording.Done(b.Step)
+		p.Headline = "No operation in this part can be " + operate.Done(b.Step)
 	case len(m.LeftOut) > 0:
-		p.Headline = "No operation can be " + wording.Done(b.Step)
+		p.Headline = "No operation can be " + operate.Done(b.Step)
 	default:
 		p.Headline = "No operation matches"
 	}
@@ -162,9 +162,9 @@ func (v *visit) runBulk(ctx context.Context) error {
 	}
 	p.Tally.Add(r.tally)
 	p.From, p.Tally.Next = p.Tally.Next, "" // the form has it once
-	p.Started, p.Finished, p.Rest, p.Refusals = true, p.From == "", v.field("rest"), wording.Causes(p.Tally.Reasons)
+	p.Started, p.Finished, p.Rest, p.Refusals = true, p.From == "", v.field("rest"), operate.Causes(p.Tally.Reasons)
 	encoded, _ := json.Marshal(p.Tally) // text and numbers always encode
-	p.Encoded, p.Headline = string(encoded), wording.Outcome(b.Step, p.Tally)
+	p.Encoded, p.Headline = string(encoded), operate.Outcome(b.Step, p.Tally)
 	if !p.Finished {
 		p.Headline = "So far, " + strings.ToLower(p.Headline)
 	}

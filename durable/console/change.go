@@ -8,7 +8,7 @@ import (
 	"strconv"
 
 	"github.com/retry/retry"
-	"github.com/retry/retry/durable/internal/wording"
+	"github.com/retry/retry/durable/internal/operate"
 	"github.com/retry/retry/durable/outbox"
 )
 
@@ -70,7 +70,7 @@ func (v *visit) recorded(r outbox.Record) {
 // fault returns what keeps f from being applied to r, or "".
 func (f form) fault(r outbox.Record) string {
 	switch {
-	case !slices.ContainsFunc(wording.Choices(r), func(c wording.Choice) bool { return c.Name == f.Choice }):
+	case !slices.ContainsFunc(operate.Choices(r), func(c operate.Choice) bool { return c.Name == f.Choice }):
 		return "Choose one of the actions that this page offers."
 	case f.Why == "":
 		return sayWhy
@@ -81,21 +81,21 @@ func (f form) fault(r outbox.Record) string {
 func (v *visit) apply(ctx context.Context, f form, r outbox.Record) (err error) {
 	c := outbox.Change{Account: r.Account, ID: r.ID, Revision: r.Revision, By: v.operator.Name, Why: f.Why, Force: f.Force}
 	switch f.Choice {
-	case wording.Happened:
+	case operate.Happened:
 		_, err = v.box.Resolve(ctx, c, retry.EffectApplied, f.Reference)
-	case wording.NotHappened:
+	case operate.NotHappened:
 		_, err = v.box.Resolve(ctx, c, retry.EffectNone, "")
-	case wording.Drop:
+	case operate.Drop:
 		_, err = v.box.Drop(ctx, c)
-	case wording.Resume:
+	case operate.Resume:
 		_, err = v.box.Resume(ctx, c)
-	case wording.Cancel:
+	case operate.Cancel:
 		_, err = v.box.Cancel(ctx, c)
-	case wording.Replay:
+	case operate.Replay:
 		_, err = v.box.Replay(ctx, c)
-	case wording.Settle:
+	case operate.Settle:
 		_, err = v.box.Settle(ctx, c)
-	case wording.Erase:
+	case operate.Erase:
 		_, err = v.box.Erase(ctx, c)
 	}
 	return err
@@ -124,5 +124,5 @@ func (v *visit) conflict(ctx context.Context, id retry.Key, f form) error {
 
 // made reports whether e is the entry that f leaves.
 func (f form) made(e outbox.Entry) bool {
-	return e.Why == f.Why && wording.ChoiceOf(e) == f.Choice && (f.Choice != wording.Happened || e.Reference == f.Reference)
+	return e.Why == f.Why && operate.ChoiceOf(e) == f.Choice && (f.Choice != operate.Happened || e.Reference == f.Reference)
 }

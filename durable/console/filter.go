@@ -4,7 +4,7 @@ import (
 	"net/http"
 	"strings"
 
-	"github.com/retry/retry/durable/internal/wording"
+	"github.com/retry/retry/durable/internal/operate"
 	"github.com/retry/retry/durable/outbox"
 )
 
@@ -51,7 +51,7 @@ func (f filter) narrows() bool { return f.from("") != filter{} }
 
 // parse returns f without its account, which belongs in a scope.
 func (f filter) parse() (outbox.Filter, error) {
-	states, err := wording.States([]string{f.State}, outbox.States())
+	states, err := operate.States([]string{f.State}, outbox.States())
 	switch {
 	case err != nil:
 		return outbox.Filter{}, &problemError{http.StatusBadRequest, "In this link, " + err.Error() + "."}

@@ -10,7 +10,7 @@ import (
 
 	"github.com/retry/retry"
 	"github.com/retry/retry/durable/inbox"
-	"github.com/retry/retry/durable/internal/wording"
+	"github.com/retry/retry/durable/internal/operate"
 )
 
 // keyForm is an operator's finding on an inbox key.
@@ -53,11 +53,11 @@ func (v *visit) keyRecorded(r inbox.Record) {
 func (f keyForm) parse() (_ retry.Effect, response inbox.Response, refusal string) {
 	status, err := strconv.Atoi(cmp.Or(f.Status, "200"))
 	switch {
-	case f.Choice != wording.Happened && f.Choice != wording.NotHappened:
+	case f.Choice != operate.Happened && f.Choice != operate.NotHappened:
 		refusal = "Say whether it happened."
 	case f.Why == "":
 		refusal = sayWhy
-	case f.Choice == wording.NotHappened:
+	case f.Choice == operate.NotHappened:
 		return retry.EffectNone, response, ""
 	case err != nil, status == 0: // which the inbox would take for 200
 		refusal = "The status must be a number, such as 200."

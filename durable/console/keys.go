@@ -9,7 +9,7 @@ import (
 
 	"github.com/retry/retry"
 	"github.com/retry/retry/durable/inbox"
-	"github.com/retry/retry/durable/internal/wording"
+	"github.com/retry/retry/durable/internal/operate"
 )
 
 type keysPage struct {
@@ -45,14 +45,14 @@ func (v *visit) listKeys(ctx context.Context) error {
 	case n == 0:
 		p.Headline = "No inbox key needs a person"
 	default:
-		p.Headline = wording.Several(n, "inbox key needs", "inbox keys need") + " a person"
+		p.Headline = operate.Several(n, "inbox key needs", "inbox keys need") + " a person"
 	}
 	p.Headline += f.Within()
 	for _, r := range page.Records {
 		r = v.visibleKey(r)
-		row := keyRow{Record: r, Link: keyLink(r, "within", f.Account), Age: wording.Age(time.Since(r.UpdatedAt))}
+		row := keyRow{Record: r, Link: keyLink(r, "within", f.Account), Age: operate.Age(time.Since(r.UpdatedAt))}
 		for _, e := range r.History {
-			row.Why = wording.Shorten(wording.HidePasswords(e.Why), maxRowError)
+			row.Why = operate.Shorten(operate.HidePasswords(e.Why), maxRowError)
 		}
 		p.Rows = append(p.Rows, row)
 	}
@@ -70,8 +70,8 @@ type keyPage struct {
 	Form          keyForm
 
 	Link, Back, Meaning, Body string
-	Facts                     []wording.Fact
-	Timeline                  []wording.Event
+	Facts                     []operate.Fact
+	Timeline                  []operate.Event
 }
 
 // key returns the key that the query names.
@@ -94,7 +94,7 @@ func (v *visit) showKey(ctx context.Context) error {
 	var p keyPage
 	for _, e := range r.History {
 		if e.By != "" && v.param("changed") != "" {
-			p.Notice = "Recorded: " + wording.KeyTitle(e) + "."
+			p.Notice = "Recorded: " + operate.KeyTitle(e) + "."
 		}
 	}
 	v.renderKey(http.StatusOK, r, p)
@@ -105,14 +105,14 @@ func (v *visit) showKey(ctx context.Context) error {
 func (v *visit) renderKey(status int, r inbox.Record, p keyPage) {
 	r, within := v.visibleKey(r), v.param("within")
 	p.Record, p.Link, p.Back = r, keyLink(r, "within", within), link("view", viewInbox, "account", within)
-	p.Meaning, p.Facts, p.Timeline = wording.KeyMeaning(r.State), wording.KeyFacts(r, time.Now()), wording.KeyTimeline(r)
+	p.Meaning, p.Facts, p.Timeline = operate.KeyMeaning(r.State), operate.KeyFacts(r, time.Now()), operate.KeyTimeline(r)
 	switch body := r.Response.Body; {
 	case r.BodyOmitted:
 		p.Body = "(the body was too large to keep)"
 	case !utf8.Valid(body):
 		p.Body = "(" + strconv.Itoa(len(body)) + " bytes that are not text)"
 	default:
-		p.Body = wording.Payload(body)
+		p.Body = operate.Payload(body)
 	}
 	v.render(status, "key.html", string(r.Key), p)
 }

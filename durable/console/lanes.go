@@ -5,7 +5,7 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/retry/retry/durable/internal/wording"
+	"github.com/retry/retry/durable/internal/operate"
 	"github.com/retry/retry/durable/outbox"
 )
 
@@ -32,7 +32,7 @@ func (v *visit) listLanes(ctx context.Context) error {
 	for _, lane := range page.Lanes {
 		its := filter{Account: f.Account, Action: lane.Action, Lane: lane.Name}
 		p.Rows = append(p.Rows, laneRow{
-			Lane: lane, Age: wording.Age(lane.Oldest), Holds: holds(lane),
+			Lane: lane, Age: operate.Age(lane.Oldest), Holds: holds(lane),
 			Link: its.link(), PersonLink: its.inState(needPerson).link(), Pause: pausesLink(f.Account, lane.Action, lane.Name),
 		})
 	}
@@ -52,12 +52,12 @@ func holds(lane outbox.Lane) (list []anchor) {
 			text += " for " + p.Account
 		}
 		if n > 1 {
-			text += ", and " + wording.Several(n-1, "more pause", "more pauses")
+			text += ", and " + operate.Several(n-1, "more pause", "more pauses")
 		}
 		list = append(list, anchor{text, pausesLink("", lane.Action, lane.Name)})
 	}
 	if !lane.HeldUntil.IsZero() {
-		list = append(list, anchor{Text: "The receiver asked it to wait until " + wording.Moment(lane.HeldUntil, time.Now())})
+		list = append(list, anchor{Text: "The receiver asked it to wait until " + operate.Moment(lane.HeldUntil, time.Now())})
 	}
 	return list
 }

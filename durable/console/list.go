@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/retry/retry"
-	"github.com/retry/retry/durable/internal/wording"
+	"github.com/retry/retry/durable/internal/operate"
 	"github.com/retry/retry/durable/outbox"
 )
 
@@ -67,7 +67,7 @@ func (v *visit) list(ctx context.Context, status int, alert string) error {
 		p.Rows = append(p.Rows, rowFor(v.visible(r), f, now))
 	}
 	if f.Workflow != "" && f.Account != "" && len(page.Records) > 0 {
-		p.Budget = wording.Budget(page.Records[0], now)
+		p.Budget = operate.Budget(page.Records[0], now)
 	}
 	if f.narrows() {
 		p.All = link()
@@ -82,9 +82,9 @@ func (v *visit) list(ctx context.Context, status int, alert string) error {
 func rowFor(r outbox.Record, f filter, now time.Time) row {
 	return row{
 		State: r.State, Key: string(r.Key), Account: r.Account, Action: r.Action, Attempts: r.Attempts,
-		Link: f.link("id", string(r.ID)), Why: withoutPredecessor(wording.Why(r), r), Overdue: wording.Overdue(r, now), Awaited: awaited(r, f),
-		Error: wording.Shorten(wording.HidePasswords(r.LastError), maxRowError),
-		Age:   wording.Age(now.Sub(r.CreatedAt)), At: wording.Time(r.CreatedAt),
+		Link: f.link("id", string(r.ID)), Why: withoutPredecessor(operate.Why(r), r), Overdue: operate.Overdue(r, now), Awaited: awaited(r, f),
+		Error: operate.Shorten(operate.HidePasswords(r.LastError), maxRowError),
+		Age:   operate.Age(now.Sub(r.CreatedAt)), At: operate.Time(r.CreatedAt),
 	}
 }
 
@@ -92,7 +92,7 @@ func rowFor(r outbox.Record, f filter, now time.Time) row {
 func (v *visit) find(ctx context.Context, text string) error {
 	var ids []retry.Key
 	alert := "That is not an operation's ID. To find one by its key, give its account and action too."
-	if id, ok := wording.ID(text); ok {
+	if id, ok := operate.ID(text); ok {
 		ids = append(ids, id)
 		alert = "No operation that you may see has that ID. To find one by its key, give its account and action too. " + mayBePruned
 	}

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/retry/retry"
-	"github.com/retry/retry/durable/internal/wording"
+	"github.com/retry/retry/durable/internal/operate"
 	"github.com/retry/retry/durable/outbox"
 )
 
@@ -20,11 +20,11 @@ type operationPage struct {
 	Question, Objection, Payload string
 	Link, Back                   string
 
-	Answer   wording.Answer
+	Answer   operate.Answer
 	Related  []anchor
-	Timeline []wording.Event
-	Facts    []wording.Fact
-	Choices  []wording.Choice
+	Timeline []operate.Event
+	Facts    []operate.Fact
+	Choices  []operate.Choice
 }
 
 func (v *visit) show(ctx context.Context, id retry.Key) error {
@@ -33,8 +33,8 @@ func (v *visit) show(ctx context.Context, id retry.Key) error {
 		return err
 	}
 	var p operationPage
-	if order, _, ok := wording.LastOrder(r); ok && v.param("changed") != "" { // the words come from the history, so a link cannot forge them
-		p.Notice, p.Setback = "Recorded: "+wording.Title(order)+".", wording.Setback(r)
+	if order, _, ok := operate.LastOrder(r); ok && v.param("changed") != "" { // the words come from the history, so a link cannot forge them
+		p.Notice, p.Setback = "Recorded: "+operate.Title(order)+".", operate.Setback(r)
 	}
 	v.operation(http.StatusOK, r, p)
 	return nil
@@ -44,10 +44,10 @@ func (v *visit) show(ctx context.Context, id retry.Key) error {
 func (v *visit) operation(status int, r outbox.Record, p operationPage) {
 	r, f, now := v.visible(r), v.filter(), time.Now()
 	p.Record, p.Link, p.Back = r, f.link("id", string(r.ID)), f.link()
-	p.Question, p.Answer, p.Related = wording.Question, wording.AnswerFor(r, now), related(r, f)
+	p.Question, p.Answer, p.Related = operate.Question, operate.AnswerFor(r, now), related(r, f)
 	p.Answer.Because = withoutPredecessor(p.Answer.Because, r)
-	p.Timeline, p.Facts, p.Payload = wording.Timeline(r), wording.Facts(r, now), wording.Payload(r.Payload)
-	p.Choices, p.Objection = wording.Choices(r), wording.Objection(r, now)
+	p.Timeline, p.Facts, p.Payload = operate.Timeline(r), operate.Facts(r, now), operate.Payload(r.Payload)
+	p.Choices, p.Objection = operate.Choices(r), operate.Objection(r, now)
 	v.render(status, "operation.html", string(r.Key), p)
 }
 

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/retry/retry"
-	"github.com/retry/retry/durable/internal/wording"
+	"github.com/retry/retry/durable/internal/operate"
 	"github.com/retry/retry/durable/outbox"
 )
 
@@ -60,7 +60,7 @@ func (v *visit) pausesOver(ctx context.Context, f filter) ([]pause, error) {
 			continue
 		}
 		group := pause{
-			Paused: p, Since: wording.Moment(p.Since, time.Now()), Name: name, MayEnd: p.Account != "" || seesAll,
+			Paused: p, Since: operate.Moment(p.Since, time.Now()), Name: name, MayEnd: p.Account != "" || seesAll,
 			Link: filter{Account: p.Account, Action: p.Action, Lane: p.Lane}.link(),
 		}
 		if p.Account != "" {
@@ -82,7 +82,7 @@ func (v *visit) pauses(ctx context.Context, status int, f filter, p pausesPage) 
 	}
 	p.Headline, p.Link = "There are no pauses to see"+f.Within(), pausesLink(f.Account, f.Action, f.Lane)
 	if n := int64(len(p.Pauses)); n > 0 {
-		p.Headline = wording.Several(n, "pause is", "pauses are") + " in force" + f.Within()
+		p.Headline = operate.Several(n, "pause is", "pauses are") + " in force" + f.Within()
 	}
 	if f.narrows() {
 		p.All = pausesLink("", "", "")

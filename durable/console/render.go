@@ -14,7 +14,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"github.com/retry/retry/durable/internal/wording"
+	"github.com/retry/retry/durable/internal/operate"
 )
 
 var (
@@ -30,8 +30,8 @@ var (
 
 var pages = template.Must(template.New("").Funcs(template.FuncMap{
 	"style": func() template.CSS { return template.CSS(style) }, //nolint:gosec // our own file
-	"text":  wording.Visible,
-	"time":  wording.Time,
+	"text":  operate.Visible,
+	"time":  operate.Time,
 	"comma": humanize.Comma,
 }).ParseFS(assets, "assets/*.html"))
 

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/retry/retry/durable/inbox"
-	"github.com/retry/retry/durable/internal/wording"
+	"github.com/retry/retry/durable/internal/operate"
 	"github.com/retry/retry/durable/outbox"
 )
 
@@ -32,7 +32,7 @@ type totals struct {
 }
 
 func total(counts []outbox.Count) totals {
-	t := totals{unsettled: wording.Unsettled(counts)}
+	t := totals{unsettled: operate.Unsettled(counts)}
 	for _, c := range counts {
 		t.all, t.overdue = t.all+c.Count, max(t.overdue, c.Overdue)
 		if c.State.NeedsPerson() {
@@ -59,22 +59,22 @@ func (v *visit) summarize(ctx context.Context, f filter, which outbox.Filter) (s
 	}
 
 	for _, c := range counts {
-		t := tile{State: c.State, Count: wording.Count(c), Link: f.inState(c.State).link(), Current: slices.Contains(chosen, c.State)}
+		t := tile{State: c.State, Count: operate.Count(c), Link: f.inState(c.State).link(), Current: slices.Contains(chosen, c.State)}
 		if c.Count > 0 {
-			t.Oldest = wording.Age(c.Oldest)
+			t.Oldest = operate.Age(c.Oldest)
 		}
 		s.Tiles = append(s.Tiles, t)
 	}
 	t := total(counts)
-	s.Headline, s.Overdue = t.headline(stuckKeys)+f.Within(), wording.Late(t.overdue) != ""
+	s.Headline, s.Overdue = t.headline(stuckKeys)+f.Within(), operate.Late(t.overdue) != ""
 	if t.needPerson > 0 {
-		s.Oldest = wording.Age(t.oldest)
+		s.Oldest = operate.Age(t.oldest)
 	}
 	if t.unsettled > 0 && f.Unsettled == "" {
-		s.Notes = append(s.Notes, anchor{wording.Several(t.unsettled, "operation waits", "operations wait") + " for the OnSettle hook", f.unsettled().link()})
+		s.Notes = append(s.Notes, anchor{operate.Several(t.unsettled, "operation waits", "operations wait") + " for the OnSettle hook", f.unsettled().link()})
 	}
 	if n := int64(len(pauses)); n > 0 {
-		s.Notes = append(s.Notes, anchor{wording.Several(n, "pause is", "pauses are") + " in force", pausesLink(f.Account, f.Action, f.Lane)})
+		s.Notes = append(s.Notes, anchor{operate.Several(n, "pause is", "pauses are") + " in force", pausesLink(f.Account, f.Action, f.Lane)})
 	}
 	if stuckKeys {
 		s.Notes = append(s.Notes, anchor{"The inbox has uncertain keys", link("view", viewInbox, "account", f.Account)})
@@ -83,7 +83,7 @@ func (v *visit) summarize(ctx context.Context, f filter, which outbox.Filter) (s
 }
 
 func (t totals) headline(stuckKeys bool) string {
-	needPerson, late := wording.Several(t.needPerson, "operation needs", "operations need")+" a person", wording.Late(t.overdue)
+	needPerson, late := operate.Several(t.needPerson, "operation needs", "operations need")+" a person", operate.Late(t.overdue)
 	switch {
 	case t.needPerson > 0 && late != "":
 		return needPerson + ", and work is overdue by " + late
@@ -94,7 +94,7 @@ func (t totals) headline(stuckKeys bool) string {
 	case stuckKeys:
 		return "The inbox needs a person"
 	case t.unsettled > 0:
-		return wording.Several(t.unsettled, "operation has", "operations have") + " not settled"
+		return operate.Several(t.unsettled, "operation has", "operations have") + " not settled"
 	case t.all == 0:
 		return "There are no operations to see"
 	}

@@ -2,14 +2,14 @@ package console
 
 import (
 	"github.com/retry/retry/durable/inbox"
-	"github.com/retry/retry/durable/internal/wording"
+	"github.com/retry/retry/durable/internal/operate"
 	"github.com/retry/retry/durable/outbox"
 )
 
 // visible returns what the operator may see of r.
 func (v *visit) visible(r outbox.Record) outbox.Record {
 	if v.operator.HidePayloads {
-		return wording.WithoutPayload(r)
+		return operate.WithoutPayload(r)
 	}
 	return r
 }
@@ -17,7 +17,7 @@ func (v *visit) visible(r outbox.Record) outbox.Record {
 // visibleKey is visible for an inbox key.
 func (v *visit) visibleKey(r inbox.Record) inbox.Record {
 	if v.operator.HidePayloads {
-		return wording.WithoutResponse(r)
+		return operate.WithoutResponse(r)
 	}
 	return r
 }

@@ -9,7 +9,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"github.com/retry/retry/durable/internal/wording"
+	"github.com/retry/retry/durable/internal/operate"
 	"github.com/retry/retry/durable/outbox"
 )
 
@@ -133,10 +133,10 @@ func (c *oneOrMany) changePart(ctx context.Context, s *session, box *outbox.Outb
 		return "", err
 	}
 	if m.Count > 0 {
-		s.note("%s: %s, in %s%s%s%s.", wording.Several(m.Count, "operation matches", "operations match"), either(b.Filter.States),
+		s.note("%s: %s, in %s%s%s%s.", operate.Several(m.Count, "operation matches", "operations match"), either(b.Filter.States),
 			c.inWords(), oneName(b.Filter.Action).inWords("action"), c.Lane.inWords("lane"), c.Workflow.inWords("workflow"))
 	}
-	for _, left := range wording.Causes(m.LeftOut) {
+	for _, left := range operate.Causes(m.LeftOut) {
 		sum.leftOut[left.Because] += left.Count
 		s.note("Left out: %s", left)
 	}
@@ -147,7 +147,7 @@ func (c *oneOrMany) changePart(ctx context.Context, s *session, box *outbox.Outb
 		s.note("More match than one count covers. These are the oldest, and the next part is counted after them.")
 	}
 	s.note("%s", consequences[b.Step])
-	if err := c.confirm(ctx, s, fmt.Sprintf("Go ahead and %s %s?", b.Step, wording.Several(m.Count, "operation", "operations"))); err != nil {
+	if err := c.confirm(ctx, s, fmt.Sprintf("Go ahead and %s %s?", b.Step, operate.Several(m.Count, "operation", "operations"))); err != nil {
 		return "", err
 	}
 
@@ -168,10 +168,10 @@ func (s *session) tally(step outbox.Step, sum bulkSum) error {
 	if s.json {
 		became := map[outbox.State]int64{} // never null
 		maps.Copy(became, sum.Became)
-		return s.out.json(tallyJSON{sum.matched, sum.Changed, became, sum.Refused, wording.Causes(sum.Reasons), wording.Causes(sum.leftOut)})
+		return s.out.json(tallyJSON{sum.matched, sum.Changed, became, sum.Refused, operate.Causes(sum.Reasons), operate.Causes(sum.leftOut)})
 	}
-	s.out.line("%s; %s refused.", wording.Outcome(step, sum.Tally), humanize.Comma(sum.Refused))
-	for _, refusal := range wording.Causes(sum.Reasons) {
+	s.out.line("%s; %s refused.", operate.Outcome(step, sum.Tally), humanize.Comma(sum.Refused))
+	for _, refusal := range operate.Causes(sum.Reasons) {
 		s.out.line("  %s", refusal)
 	}
 	return nil

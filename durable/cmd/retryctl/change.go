@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/retry/retry"
-	"github.com/retry/retry/durable/internal/wording"
+	"github.com/retry/retry/durable/internal/operate"
 	"github.com/retry/retry/durable/outbox"
 )
 
@@ -95,17 +95,17 @@ func (c *operationChange) apply(ctx context.Context, s *session, choice string, 
 		return s.out.json(detailOf(r, time.Now()))
 	}
 	s.out.line("Recorded. %s is %s, at revision %d.", r.ID, r.State, r.Revision)
-	s.out.answer(wording.AnswerFor(r, time.Now()))
+	s.out.answer(operate.AnswerFor(r, time.Now()))
 	return nil
 }
 
 // ask says what follows from a choice, and asks. It leaves to the outbox what that will refuse.
 func (c *operationChange) ask(ctx context.Context, s *session, r outbox.Record, choice string) error {
-	choices := wording.Choices(r)
-	if choice == wording.Drop && r.CancelRequested { // they are then one choice
-		choice = wording.NotHappened
+	choices := operate.Choices(r)
+	if choice == operate.Drop && r.CancelRequested { // they are then one choice
+		choice = operate.NotHappened
 	}
-	i := slices.IndexFunc(choices, func(c wording.Choice) bool { return c.Name == choice })
+	i := slices.IndexFunc(choices, func(c operate.Choice) bool { return c.Name == choice })
 	switch {
 	case r.Revision != c.Revision:
 		return fmt.Errorf("%w: it is at revision %d, not %d, and is %s", outbox.ErrChanged, r.Revision, c.Revision, r.State)
@@ -113,10 +113,10 @@ func (c *operationChange) ask(ctx context.Context, s *session, r outbox.Record, 
 		return nil
 	}
 	what := fmt.Sprintf("The key %q of action %q, in account %q, is %s. %s", r.Key, r.Action, r.Account, r.State, choices[i].Consequence)
-	if objection := wording.Objection(r, time.Now()); objection != "" && choices[i].DeniesEffect() {
+	if objection := operate.Objection(r, time.Now()); objection != "" && choices[i].DeniesEffect() {
 		what += " " + objection
 	}
-	if choice != wording.Erase {
+	if choice != operate.Erase {
 		return c.confirmAtTerminal(ctx, s, what)
 	}
 	s.note("%s", what)
@@ -134,9 +134,9 @@ func (c *resolveCommand) Run(ctx context.Context, s *session) error {
 	if c.NotHappened && c.Reference != "" {
 		return usage("--reference goes only with --happened")
 	}
-	choice := wording.NotHappened
+	choice := operate.NotHappened
 	if c.Happened {
-		choice = wording.Happened
+		choice = operate.Happened
 	}
 	return c.apply(ctx, s, choice, func(box *outbox.Outbox, change outbox.Change) (outbox.Record, error) {
 		change.Force = c.Force
@@ -150,7 +150,7 @@ type dropCommand struct {
 }
 
 func (c *dropCommand) Run(ctx context.Context, s *session) error {
-	return c.apply(ctx, s, wording.Drop, func(box *outbox.Outbox, change outbox.Change) (outbox.Record, error) {
+	return c.apply(ctx, s, operate.Drop, func(box *outbox.Outbox, change outbox.Change) (outbox.Record, error) {
 		change.Force = c.Force
 		return box.Drop(ctx, change)
 	})
@@ -168,11 +168,11 @@ func (c *operationChange) give(ctx context.Context, s *session, choice string, o
 type settleCommand struct{ operationChange }
 
 func (c *settleCommand) Run(ctx context.Context, s *session) error {
-	return c.give(ctx, s, wording.Settle, (*outbox.Outbox).Settle)
+	return c.give(ctx, s, operate.Settle, (*outbox.Outbox).Settle)
 }
 
 type eraseCommand struct{ operationChange }
 
 func (c *eraseCommand) Run(ctx context.Context, s *session) error {
-	return c.give(ctx, s, wording.Erase, (*outbox.Outbox).Erase)
+	return c.give(ctx, s, operate.Erase, (*outbox.Outbox).Erase)
 }

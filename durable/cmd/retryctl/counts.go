@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/retry/retry/durable/internal/wording"
+	"github.com/retry/retry/durable/internal/operate"
 	"github.com/retry/retry/durable/outbox"
 )
 
@@ -31,9 +31,9 @@ func (c *countsCommand) Run(ctx context.Context, s *session) error {
 	for _, count := range counts {
 		oldest := "-"
 		if total += count.Count; count.Count > 0 {
-			oldest = wording.Age(count.Oldest)
+			oldest = operate.Age(count.Oldest)
 		}
-		s.out.row(count.State, wording.Count(count), oldest)
+		s.out.row(count.State, operate.Count(count), oldest)
 	}
 	if err := s.out.flush(); err != nil { // the notes go below the table
 		return err
@@ -41,10 +41,10 @@ func (c *countsCommand) Run(ctx context.Context, s *session) error {
 	if total == 0 && c.named() {
 		s.noMatch("operation", true)
 	}
-	if n := wording.Unsettled(counts); n > 0 {
+	if n := operate.Unsettled(counts); n > 0 {
 		s.note("Of those in a final state, %d still wait for OnSettle: see list --unsettled.", n)
 	}
-	if late := wording.Late(overdue(counts)); late != "" {
+	if late := operate.Late(overdue(counts)); late != "" {
 		s.note("Work is overdue by %s. Check that a worker is running for each version in retryctl actions.", late)
 	}
 	return nil
@@ -78,9 +78,9 @@ func (c *actionsCommand) Run(ctx context.Context, s *session) error {
 	for _, a := range actions {
 		cells := []any{a.Version}
 		for _, count := range a.Counts {
-			cells = append(cells, wording.Count(count))
+			cells = append(cells, operate.Count(count))
 		}
-		s.out.row(append(cells, orDash(wording.Late(overdue(a.Counts))), a.Action)...)
+		s.out.row(append(cells, orDash(operate.Late(overdue(a.Counts))), a.Action)...)
 	}
 	return nil
 }

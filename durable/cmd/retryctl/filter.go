@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/retry/retry/durable/internal/wording"
+	"github.com/retry/retry/durable/internal/operate"
 	"github.com/retry/retry/durable/outbox"
 )
 
@@ -107,7 +107,7 @@ func (f *filterFlags) named() bool {
 
 // stateFlag reads --state. An unset variable in a script must not widen it to every state.
 func stateFlag[S ~string](values []string, known []S) ([]S, error) {
-	states, err := wording.States(values, known)
+	states, err := operate.States(values, known)
 	switch {
 	case err != nil:
 		return nil, usage("%v", err)

@@ -2,14 +2,14 @@ package main
 
 import (
 	"github.com/retry/retry/durable/inbox"
-	"github.com/retry/retry/durable/internal/wording"
+	"github.com/retry/retry/durable/internal/operate"
 	"github.com/retry/retry/durable/outbox"
 )
 
 // visible returns what --hide-payloads leaves of r.
 func (s *session) visible(r outbox.Record) outbox.Record {
 	if s.hidden {
-		return wording.WithoutPayload(r)
+		return operate.WithoutPayload(r)
 	}
 	return r
 }
@@ -17,7 +17,7 @@ func (s *session) visible(r outbox.Record) outbox.Record {
 // visibleKey is visible for an inbox key.
 func (s *session) visibleKey(r inbox.Record) inbox.Record {
 	if s.hidden {
-		r = wording.WithoutResponse(r)
+		r = operate.WithoutResponse(r)
 		r.BodyOmitted = true // so that a script does not take it for empty
 	}
 	return r

@@ -15,7 +15,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/retry/retry/durable/inbox"
-	"github.com/retry/retry/durable/internal/wording"
+	"github.com/retry/retry/durable/internal/operate"
 )
 
 type inboxCommands struct {
@@ -92,9 +92,9 @@ func (c *inboxShowCommand) Run(ctx context.Context, s *session) error {
 }
 
 func (p *printer) key(r inbox.Record, hidden bool, now time.Time) {
-	p.line("The key is %s. %s", r.State, wording.KeyMeaning(r.State))
+	p.line("The key is %s. %s", r.State, operate.KeyMeaning(r.State))
 	p.row()
-	for _, f := range wording.KeyFacts(r, now) {
+	for _, f := range operate.KeyFacts(r, now) {
 		p.row(f.Label, f.Value)
 	}
 
@@ -109,14 +109,14 @@ func (p *printer) key(r inbox.Record, hidden bool, now time.Time) {
 		if e.Late {
 			who += " (late)"
 		}
-		p.row("  "+wording.Time(e.At), e.State, who, wording.HidePasswords(e.Why))
+		p.row("  "+operate.Time(e.At), e.State, who, operate.HidePasswords(e.Why))
 	}
 	if r.State == inbox.Uncertain {
 		const command = "  retryctl inbox resolve --%s --revision %d --why '' --account=%s -- %s"
 		p.heading(actionsHeading)
-		p.line(command, wording.Happened, r.Revision, shellWord(r.Account), shellWord(string(r.Key)))
+		p.line(command, operate.Happened, r.Revision, shellWord(r.Account), shellWord(string(r.Key)))
 		p.row("      It becomes completed. Give the response for its repeats with --status and --body.")
-		p.line(command, wording.NotHappened, r.Revision, shellWord(r.Account), shellWord(string(r.Key)))
+		p.line(command, operate.NotHappened, r.Revision, shellWord(r.Account), shellWord(string(r.Key)))
 		p.row("      Its next request runs. Make sure first that the old handler can no longer act.")
 	}
 }
@@ -131,13 +131,13 @@ func (p *printer) response(r inbox.Record, hidden bool) {
 	}
 	switch body := r.Response.Body; {
 	case hidden:
-		p.block(wording.Hidden)
+		p.block(operate.Hidden)
 	case r.BodyOmitted:
 		p.row("  (the body was too large to keep)")
 	case !utf8.Valid(body):
 		p.line("  (%d bytes that are not text; --json gives them)", len(body))
 	case len(body) > 0:
-		p.block(wording.Payload(body))
+		p.block(operate.Payload(body))
 	}
 }
 
@@ -177,7 +177,7 @@ func (c *inboxResolveCommand) Run(ctx context.Context, s *session) error {
 	if r = s.visibleKey(r); s.json {
 		return s.out.json(keyDetailOf(r))
 	}
-	s.out.line("Recorded. The key is %s. %s", r.State, wording.KeyMeaning(r.State))
+	s.out.line("Recorded. The key is %s. %s", r.State, operate.KeyMeaning(r.State))
 	return nil
 }
 

@@ -8,7 +8,7 @@ import (
 
 	"github.com/retry/retry"
 	"github.com/retry/retry/durable/inbox"
-	"github.com/retry/retry/durable/internal/wording"
+	"github.com/retry/retry/durable/internal/operate"
 	"github.com/retry/retry/durable/outbox"
 )
 
@@ -83,7 +83,7 @@ func summaryOf(r outbox.Record) summaryJSON {
 	s := summaryJSON{
 		ID: r.ID, Account: r.Account, Action: r.Action, Key: r.Key, PayloadVersion: r.Version, Revision: r.Revision,
 		State: r.State, Reason: r.Reason, Effect: r.Effect.String(), Attempts: r.Attempts,
-		LastError: orNull(wording.HidePasswords(r.LastError)), CancelRequested: r.CancelRequested,
+		LastError: orNull(operate.HidePasswords(r.LastError)), CancelRequested: r.CancelRequested,
 		NextStep: orNull(r.Next), NextAt: timeOrNull(r.NextAt), InFlightUntil: timeOrNull(r.InFlightUntil),
 		Deadline: timeOrNull(r.Deadline), CreatedAt: r.CreatedAt.UTC(), UpdatedAt: r.UpdatedAt.UTC(),
 		WaitsFor: orNull(r.WaitsFor), Predecessor: orNull(r.Predecessor), NotBefore: timeOrNull(r.NotBefore),
@@ -130,7 +130,7 @@ type entryJSON struct {
 }
 
 func detailOf(r outbox.Record, now time.Time) detailJSON {
-	a := wording.AnswerFor(r, now)
+	a := operate.AnswerFor(r, now)
 	d := detailJSON{summaryJSON: summaryOf(r), AnotherClick: answerJSON{a.Safe, a.Headline, a.Because, append([]string{}, a.Unknown...), a.Next}}
 	if json.Valid(r.Payload) { // a damaged one must not hide the rest
 		d.Payload = r.Payload
@@ -139,7 +139,7 @@ func detailOf(r outbox.Record, now time.Time) detailJSON {
 		return entryJSON{
 			Step: e.Step, ScheduledBecause: orNull(e.Trigger), Attempt: orNull(e.Attempt), AttemptsUsed: orNull(e.Cost),
 			StartedAt: timeOrNull(e.Start), EndedAt: timeOrNull(e.End), Outcome: orNull(e.Outcome),
-			Reference: orNull(e.Reference), Error: orNull(wording.HidePasswords(e.Error)), Late: e.Late,
+			Reference: orNull(e.Reference), Error: orNull(operate.HidePasswords(e.Error)), Late: e.Late,
 			Operator: orNull(e.By), Why: orNull(e.Why), Overruled: orNull(e.Overruled), State: e.State, Reason: e.Reason,
 		}
 	})
@@ -194,7 +194,7 @@ type keyEntryJSON struct {
 
 func keyDetailOf(r inbox.Record) keyDetailJSON {
 	d := keyDetailJSON{keyJSON: keyOf(r), History: each(r.History, func(e inbox.Entry) keyEntryJSON {
-		return keyEntryJSON{e.At.UTC(), e.Source, e.State, e.Late, orNull(e.By), orNull(wording.HidePasswords(e.Why))}
+		return keyEntryJSON{e.At.UTC(), e.Source, e.State, e.Late, orNull(e.By), orNull(operate.HidePasswords(e.Why))}
 	})}
 	if r.State != inbox.Completed {
 		return d

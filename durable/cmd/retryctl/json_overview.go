@@ -3,7 +3,7 @@ package main
 import (
 	"time"
 
-	"github.com/retry/retry/durable/internal/wording"
+	"github.com/retry/retry/durable/internal/operate"
 	"github.com/retry/retry/durable/outbox"
 )
 
@@ -91,6 +91,6 @@ type tallyJSON struct {
 	Changed  int64                  `json:"changed"`
 	Became   map[outbox.State]int64 `json:"became"`
 	Refused  int64                  `json:"refused"`
-	Refusals []wording.Cause        `json:"refusals"`
-	LeftOut  []wording.Cause        `json:"left_out"`
+	Refusals []operate.Cause        `json:"refusals"`
+	LeftOut  []operate.Cause        `json:"left_out"`
 }

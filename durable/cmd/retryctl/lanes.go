@@ -8,7 +8,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"github.com/retry/retry/durable/internal/wording"
+	"github.com/retry/retry/durable/internal/operate"
 	"github.com/retry/retry/durable/outbox"
 )
 
@@ -43,7 +43,7 @@ func (c *lanesCommand) Run(ctx context.Context, s *session) error {
 			s.out.row("BACKLOG", "RUNNING", "NEED-A-PERSON", "OLDEST", "HELD-BY", "ACTION", "LANE")
 		}
 		for _, l := range page.Lanes {
-			s.out.row(humanize.Comma(l.Backlog), l.Running, humanize.Comma(l.NeedsPerson), wording.Age(l.Oldest), heldBy(l), l.Action, l.Name)
+			s.out.row(humanize.Comma(l.Backlog), l.Running, humanize.Comma(l.NeedsPerson), operate.Age(l.Oldest), heldBy(l), l.Action, l.Name)
 		}
 		return page.Next, nil
 	})
@@ -55,7 +55,7 @@ func heldBy(l outbox.Lane) string {
 		holds = append(holds, "pause")
 	}
 	if !l.HeldUntil.IsZero() {
-		holds = append(holds, "receiver:"+wording.Age(time.Until(l.HeldUntil)))
+		holds = append(holds, "receiver:"+operate.Age(time.Until(l.HeldUntil)))
 	}
 	return orDash(strings.Join(holds, ","))
 }

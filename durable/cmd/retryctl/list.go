@@ -6,7 +6,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/retry/retry/durable/internal/wording"
+	"github.com/retry/retry/durable/internal/operate"
 	"github.com/retry/retry/durable/outbox"
 )
 
@@ -130,4 +130,4 @@ func (s *session) noMatch(what string, named bool) {
 	}
 }
 
-func ageOf(t time.Time) string { return wording.Age(time.Since(t)) }
+func ageOf(t time.Time) string { return operate.Age(time.Since(t)) }

@@ -17,7 +17,7 @@ import (
 
 	"github.com/retry/retry"
 	"github.com/retry/retry/durable/inbox"
-	"github.com/retry/retry/durable/internal/wording"
+	"github.com/retry/retry/durable/internal/operate"
 	"github.com/retry/retry/durable/outbox"
 )
 
@@ -130,7 +130,7 @@ func version() string {
 
 // note writes a line for a person to standard error.
 func (s *session) note(format string, args ...any) {
-	fmt.Fprintln(s.stderr, wording.Visible(s.secrets.hide(fmt.Sprintf(format, args...))))
+	fmt.Fprintln(s.stderr, operate.Visible(s.secrets.hide(fmt.Sprintf(format, args...))))
 }
 
 // The exit codes. Scripts rely on them.

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/retry/retry/durable/internal/wording"
+	"github.com/retry/retry/durable/internal/operate"
 	"github.com/retry/retry/durable/outbox"
 )
 
@@ -84,7 +84,7 @@ func (c *pauseCommand) Run(ctx context.Context, s *session) error {
 		case p.By == pause.By && p.Why == pause.Why && !slices.Contains(before, p):
 			done = "Paused"
 		default:
-			s.note("The pause that %s began at %s stays as it is, with its reason.", p.By, wording.Time(p.Since))
+			s.note("The pause that %s began at %s stays as it is, with its reason.", p.By, operate.Time(p.Since))
 		}
 	}
 	return c.report(s, done, after)
@@ -152,6 +152,6 @@ func (p *printer) pauses(pauses []outbox.Paused) {
 	}
 	p.row("ACTION", "ACCOUNT", "LANE", "AGE", "BY", "WHY")
 	for _, pause := range pauses {
-		p.row(name(pause.Action), name(pause.Account), name(pause.Lane), ageOf(pause.Since), pause.By, wording.Shorten(pause.Why, 200))
+		p.row(name(pause.Action), name(pause.Account), name(pause.Lane), ageOf(pause.Since), pause.By, operate.Shorten(pause.Why, 200))
 	}
 }

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"text/tabwriter"
 
-	"github.com/retry/retry/durable/internal/wording"
+	"github.com/retry/retry/durable/internal/operate"
 )
 
 // printer is the only way to standard output. It lets no control character of
@@ -29,7 +29,7 @@ func newPrinter(w io.Writer) *printer {
 func (p *printer) row(cells ...any) {
 	texts := make([]string, len(cells))
 	for i, cell := range cells {
-		texts[i] = wording.Visible(fmt.Sprint(cell))
+		texts[i] = operate.Visible(fmt.Sprint(cell))
 	}
 	fmt.Fprintln(p.table, strings.Join(texts, "\t"))
 }

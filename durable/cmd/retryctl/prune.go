@@ -7,7 +7,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"github.com/retry/retry/durable/internal/wording"
+	"github.com/retry/retry/durable/internal/operate"
 )
 
 type pruneFlags struct {
@@ -26,7 +26,7 @@ func (f pruneFlags) prune(ctx context.Context, s *session, record string, box pr
 	if err != nil {
 		return err
 	}
-	several, old := wording.Several(int64(n), record, record+"s"), "settled more than "+wording.Span(time.Duration(f.OlderThan))+" ago"
+	several, old := operate.Several(int64(n), record, record+"s"), "settled more than "+operate.Span(time.Duration(f.OlderThan))+" ago"
 	deleted := 0
 	if n > 0 {
 		s.note("%s %s, counting every account. There is no undo, and a key that is deleted runs again if anyone repeats it.", several, old)
@@ -49,7 +49,7 @@ func (f pruneFlags) prune(ctx context.Context, s *session, record string, box pr
 	case n == 0:
 		s.out.line("Nothing was deleted: no %s %s.", record, old)
 	default:
-		s.out.line("Deleted %s that %s.", wording.Several(int64(deleted), record, record+"s"), old)
+		s.out.line("Deleted %s that %s.", operate.Several(int64(deleted), record, record+"s"), old)
 	}
 	return nil
 }

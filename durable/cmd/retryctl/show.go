@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/retry/retry"
-	"github.com/retry/retry/durable/internal/wording"
+	"github.com/retry/retry/durable/internal/operate"
 	"github.com/retry/retry/durable/outbox"
 )
 
@@ -17,7 +17,7 @@ type operationID retry.Key
 
 // UnmarshalText refuses a key or part of an ID, for which "not found" would mislead.
 func (id *operationID) UnmarshalText(text []byte) error {
-	key, ok := wording.ID(string(text))
+	key, ok := operate.ID(string(text))
 	if !ok {
 		return errors.New("that is not an operation's ID, which is a UUID; to find one by its key, use show --account --action --key")
 	}
@@ -61,9 +61,9 @@ func (c *showCommand) Run(ctx context.Context, s *session) error {
 		return s.out.json(detailOf(r, now))
 	}
 
-	s.out.answer(wording.AnswerFor(r, now))
+	s.out.answer(operate.AnswerFor(r, now))
 	s.out.row()
-	for _, f := range wording.Facts(r, now) {
+	for _, f := range operate.Facts(r, now) {
 		s.out.row(f.Label, f.Value)
 	}
 	s.out.heading("Payload, version %d", r.Version)
@@ -71,17 +71,17 @@ func (c *showCommand) Run(ctx context.Context, s *session) error {
 	case r.Erased:
 		s.out.block("(erased)")
 	case s.hidden:
-		s.out.block(wording.Hidden)
+		s.out.block(operate.Hidden)
 	default:
-		s.out.block(wording.Payload(r.Payload))
+		s.out.block(operate.Payload(r.Payload))
 	}
-	s.out.timeline(wording.Timeline(r))
+	s.out.timeline(operate.Timeline(r))
 	s.out.choices(r, now)
 	return nil
 }
 
-func (p *printer) answer(a wording.Answer) {
-	p.line("%s %s", wording.Question, a.Headline)
+func (p *printer) answer(a operate.Answer) {
+	p.line("%s %s", operate.Question, a.Headline)
 	p.row(a.Because)
 	for _, unknown := range a.Unknown {
 		p.row("Still unknown:", unknown)
@@ -89,7 +89,7 @@ func (p *printer) answer(a wording.Answer) {
 	p.row("What next:", a.Next)
 }
 
-func (p *printer) timeline(events []wording.Event) {
+func (p *printer) timeline(events []operate.Event) {
 	p.heading("Timeline")
 	for _, e := range events {
 		if e.Took != "" {
@@ -98,7 +98,7 @@ func (p *printer) timeline(events []wording.Event) {
 		if e.At.IsZero() {
 			p.row("  now", e.Title)
 		} else {
-			p.row("  "+wording.Time(e.At), e.Title+"; then "+string(e.State))
+			p.row("  "+operate.Time(e.At), e.Title+"; then "+string(e.State))
 		}
 		for _, f := range e.Details {
 			p.row("", "  "+f.Label+": "+f.Value)
@@ -111,17 +111,17 @@ const actionsHeading = "Actions (give the same database, and say in --why what y
 // choices prints the commands that r allows, each ready but for its reason, so
 // that one pasted by accident changes nothing.
 func (p *printer) choices(r outbox.Record, now time.Time) {
-	for i, c := range wording.Choices(r) {
+	for i, c := range operate.Choices(r) {
 		if i == 0 {
 			p.heading(actionsHeading)
 		}
 		command := c.Name + " " + shellWord(string(r.ID))
-		if c.Name == wording.Happened || c.Name == wording.NotHappened {
+		if c.Name == operate.Happened || c.Name == operate.NotHappened {
 			command = "resolve " + shellWord(string(r.ID)) + " --" + c.Name
 		}
 		p.line("  retryctl %s --revision %d --why ''", command, r.Revision)
 		p.line("      %s", c.Consequence)
-		if objection := wording.Objection(r, now); c.DeniesEffect() && objection != "" {
+		if objection := operate.Objection(r, now); c.DeniesEffect() && objection != "" {
 			p.line("      %s Add --force to overrule that.", objection)
 		}
 	}

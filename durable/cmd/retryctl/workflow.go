@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/retry/retry/durable/internal/wording"
+	"github.com/retry/retry/durable/internal/operate"
 	"github.com/retry/retry/durable/outbox"
 )
 
@@ -30,7 +30,7 @@ func (c *workflowCommand) Run(ctx context.Context, s *session) error {
 		case s.json: // each operation has its workflow's budget
 			return page.Next, s.out.json(s.pageOf(page))
 		case first:
-			s.out.line("Its budget: %s.", wording.Budget(page.Records[0], time.Now()))
+			s.out.line("Its budget: %s.", operate.Budget(page.Records[0], time.Now()))
 			s.out.row()
 		}
 		s.out.operations(page.Records, first)

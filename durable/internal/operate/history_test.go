@@ -1,4 +1,4 @@
-package wording_test
+package operate_test
 
 import (
 	"strings"
@@ -7,7 +7,7 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"github.com/retry/retry/durable/inbox"
-	"github.com/retry/retry/durable/internal/wording"
+	"github.com/retry/retry/durable/internal/operate"
 	"github.com/retry/retry/durable/outbox"
 )
 
@@ -21,13 +21,13 @@ func TestSecretsInURLsAreMasked(t *testing.T) {
 		`dial amqp://app:p&a=ss@mq/x`:                             `dial amqp://app:xxxxx@mq/x`,
 		`is limit=5 right? ask ann@example.com`:                   `is limit=5 right? ask ann@example.com`,
 	} {
-		assert.Equal(t, want, wording.HidePasswords(stored))
+		assert.Equal(t, want, operate.HidePasswords(stored))
 	}
 }
 
 func TestShortenKeepsTheCause(t *testing.T) {
-	assert.Equal(t, "short", wording.Shorten("short", 5))
-	assert.Equal(t, "Post: éé…éééééé: refused", wording.Shorten("Post: "+strings.Repeat("é", 99)+": refused", 24))
+	assert.Equal(t, "short", operate.Shorten("short", 5))
+	assert.Equal(t, "Post: éé…éééééé: refused", operate.Shorten("Post: "+strings.Repeat("é", 99)+": refused", 24))
 }
 
 func TestAnOperatorsWordIsNotTheReceivers(t *testing.T) {
@@ -38,12 +38,12 @@ func TestAnOperatorsWordIsNotTheReceivers(t *testing.T) {
 			{Step: outbox.StepResolve, Outcome: outbox.OutcomeCompleted, By: "ann", Reference: "post-9"},
 		},
 	}
-	assert.Equal(t, "Its state is succeeded: an operator marked it as happened. That rests on the word of ann.", wording.AnswerFor(r, now).Because)
-	assert.Subset(t, wording.Facts(r, now), []wording.Fact{
+	assert.Equal(t, "Its state is succeeded: an operator marked it as happened. That rests on the word of ann.", operate.AnswerFor(r, now).Because)
+	assert.Subset(t, operate.Facts(r, now), []operate.Fact{
 		{Label: "Last receipt", Value: "in progress: job-7", Literal: true},
 		{Label: "Finding", Value: "ann marked it as happened, and gave the reference post-9"},
 	})
-	assert.Equal(t, "an operator marked it as not happened", wording.Why(record{State: outbox.Pending, Effect: none, Reason: outbox.ReasonResolved}))
+	assert.Equal(t, "an operator marked it as not happened", operate.Why(record{State: outbox.Pending, Effect: none, Reason: outbox.ReasonResolved}))
 }
 
 func TestASpentWorkflowPromisesNoSend(t *testing.T) {
@@ -63,12 +63,12 @@ func TestASpentWorkflowPromisesNoSend(t *testing.T) {
 			{record{State: outbox.Failed}, true, "in a new workflow"},
 		} {
 			c.record.Effect, c.record.Workflow, c.record.WorkflowUsed = none, workflow, 3
-			a := wording.AnswerFor(c.record, now)
+			a := operate.AnswerFor(c.record, now)
 			assert.Equal(t, c.safe, a.Safe, a.Headline)
 			assert.NotRegexp(t, "going to be sent|will if", a.Headline)
 			assert.Contains(t, a.Because, "Its workflow has no attempts or no time left")
 			assert.Contains(t, a.Next, c.next)
-			assert.Contains(t, wording.Budget(c.record, now), budget)
+			assert.Contains(t, operate.Budget(c.record, now), budget)
 		}
 	}
 }
@@ -90,13 +90,13 @@ func TestSetback(t *testing.T) {
 		{record{State: outbox.Blocked, Effect: none, History: []outbox.Entry{resumed, sent}}, "blocked again"},
 		{record{State: outbox.Blocked, Effect: none, History: []outbox.Entry{sent}}, "^$"},
 	} {
-		assert.Regexp(t, c.want, wording.Setback(c.record))
+		assert.Regexp(t, c.want, operate.Setback(c.record))
 	}
 }
 
 func TestAKeysTimelineSaysWhoFoundWhat(t *testing.T) {
 	var titles []string
-	events := wording.KeyTimeline(inbox.Record{History: []inbox.Entry{
+	events := operate.KeyTimeline(inbox.Record{History: []inbox.Entry{
 		{Source: inbox.SourceHandler, State: inbox.Uncertain, Why: "GET /stock?token=s3cret failed"},
 		{Source: inbox.SourceReconcile, State: inbox.Released},
 		{Source: inbox.SourceLease, State: inbox.Uncertain},
@@ -111,5 +111,5 @@ func TestAKeysTimelineSaysWhoFoundWhat(t *testing.T) {
 		"Its handler died or stalled", "ann marked it as not happened", "The handler, too late, marked it as happened",
 	}, titles)
 	assert.Equal(t, "GET /stock?token=xxxxx failed", events[1].Details[0].Value)
-	assert.Contains(t, wording.KeyFacts(inbox.Record{LeaseUntil: soon}, now), wording.Fact{Label: "Lease ends", Value: wording.Moment(soon, now)})
+	assert.Contains(t, operate.KeyFacts(inbox.Record{LeaseUntil: soon}, now), operate.Fact{Label: "Lease ends", Value: operate.Moment(soon, now)})
 }

@@ -1,7 +1,7 @@
-// Package wording puts an operation into words for an operator, so that the
+// Package operate puts an operation into words for an operator, so that the
 // console and retryctl say the same. The stored text in its answers, facts and
 // events has been through [Visible].
-package wording
+package operate
 
 import (
 	"fmt"

@@ -1,11 +1,11 @@
-package wording_test
+package operate_test
 
 import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 
-	"github.com/retry/retry/durable/internal/wording"
+	"github.com/retry/retry/durable/internal/operate"
 	"github.com/retry/retry/durable/outbox"
 )
 
@@ -14,36 +14,36 @@ func TestAWaitIsNamedAndPromisesNoTimeThatNobodyKnows(t *testing.T) {
 		outbox.WaitPause:       "a pause to end. No worker",
 		outbox.WaitPredecessor: "of its sequence (id-7). No worker",
 		outbox.WaitLaneFull:    "room in its lane. No worker",
-		outbox.WaitLaneHeld:    "asked to wait, until " + wording.Moment(soon, now),
-		outbox.WaitNotBefore:   "application set, until " + wording.Moment(soon, now),
-		outbox.WaitReport:      "report, until " + wording.Moment(soon, now),
+		outbox.WaitLaneHeld:    "asked to wait, until " + operate.Moment(soon, now),
+		outbox.WaitNotBefore:   "application set, until " + operate.Moment(soon, now),
+		outbox.WaitReport:      "report, until " + operate.Moment(soon, now),
 	} {
 		r := record{State: outbox.Pending, Effect: none, Next: outbox.StepSend, NextAt: soon, Deadline: soon, WaitsFor: wait}
 		if wait == outbox.WaitPredecessor {
 			r.Predecessor = "id-7"
 		}
-		assert.Contains(t, wording.AnswerFor(r, now).Next, want)
-		assert.Contains(t, wording.Why(r), "it waits for")
+		assert.Contains(t, operate.AnswerFor(r, now).Next, want)
+		assert.Contains(t, operate.Why(r), "it waits for")
 	}
 }
 
 func TestAFinalStateThatIsNotTheWholeStory(t *testing.T) {
-	replayable := wording.AnswerFor(record{State: outbox.Failed, Effect: none, Replayable: true}, now)
+	replayable := operate.AnswerFor(record{State: outbox.Failed, Effect: none, Replayable: true}, now)
 	assert.False(t, replayable.Safe)
 	assert.Contains(t, replayable.Headline, "if anyone replays it")
 	assert.Contains(t, replayable.Next, "replay it")
 
-	contradicted := wording.AnswerFor(record{State: outbox.Succeeded, Effect: applied, Contradicted: true}, now)
+	contradicted := operate.AnswerFor(record{State: outbox.Succeeded, Effect: applied, Contradicted: true}, now)
 	assert.Contains(t, contradicted.Because, "declined")
 	assert.Contains(t, contradicted.Next, "Check the receiver")
 
-	superseded := wording.AnswerFor(record{State: outbox.Cancelled, Effect: none, Reason: outbox.ReasonSuperseded}, now)
+	superseded := operate.AnswerFor(record{State: outbox.Cancelled, Effect: none, Reason: outbox.ReasonSuperseded}, now)
 	assert.False(t, superseded.Safe)
 	assert.Contains(t, superseded.Next, "could undo")
 
 	for step, want := range map[outbox.Step]string{
 		outbox.StepReplay: "ann replayed", outbox.StepErase: "ann erased", outbox.StepSupersede: "replaced it", outbox.StepReport: "receiver: it happened",
 	} {
-		assert.Contains(t, wording.Title(outbox.Entry{Step: step, By: "ann", Outcome: outbox.OutcomeCompleted}), want)
+		assert.Contains(t, operate.Title(outbox.Entry{Step: step, By: "ann", Outcome: outbox.OutcomeCompleted}), want)
 	}
 }

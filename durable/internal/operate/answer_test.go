@@ -1,4 +1,4 @@
-package wording_test
+package operate_test
 
 import (
 	"encoding/json"
@@ -12,7 +12,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/retry/retry"
-	"github.com/retry/retry/durable/internal/wording"
+	"github.com/retry/retry/durable/internal/operate"
 	"github.com/retry/retry/durable/outbox"
 )
 
@@ -34,7 +34,7 @@ var (
 func TestYesOnlyWhenItIsOverAndNothingHappened(t *testing.T) {
 	for _, state := range append(outbox.States(), "of-a-later-release") {
 		for _, effect := range []retry.Effect{none, applied, retry.EffectUnknown} {
-			a := wording.AnswerFor(record{State: state, Effect: effect}, now)
+			a := operate.AnswerFor(record{State: state, Effect: effect}, now)
 			want := effect == none && (state == outbox.Failed || state == outbox.Cancelled)
 			assert.Equal(t, want, a.Safe, "%s, %s", state, effect)
 			assert.Equal(t, want, strings.HasPrefix(a.Headline, "Yes."), a.Headline)
@@ -67,7 +67,7 @@ func TestAnswers(t *testing.T) {
 		{record{State: outbox.Sending, Next: outbox.StepSend, NextAt: soon}, "under way", "any attempt", "Wait for the attempt"},
 		{record{State: outbox.Sending, Next: outbox.StepSend, NextAt: past}, "under way", "any attempt", "lease ended 1h ago"},
 	} {
-		a := wording.AnswerFor(c.record, now)
+		a := operate.AnswerFor(c.record, now)
 		assert.Contains(t, a.Headline, c.headline)
 		assert.Contains(t, strings.Join(a.Unknown, " "), c.unknown, a.Headline)
 		assert.Equal(t, c.unknown == "", len(a.Unknown) == 0, a.Headline)
@@ -98,11 +98,11 @@ func TestALateReportTakesBackAYes(t *testing.T) {
 		"a timeout before a resolution": {[]outbox.Entry{late(outbox.OutcomeUnknown), resolved}, true, "before 2026-03-01 02:00:00 UTC rests on the word of on-call."},
 		"an attempt that was withheld":  {[]outbox.Entry{absent, late(outbox.OutcomeNotRun)}, true, ""},
 	} {
-		a := wording.AnswerFor(record{State: outbox.Failed, Effect: none, History: c.history}, now)
+		a := operate.AnswerFor(record{State: outbox.Failed, Effect: none, History: c.history}, now)
 		assert.Equal(t, c.safe, a.Safe, name)
 		assert.Contains(t, a.Because, c.because, name)
 	}
-	assert.NotContains(t, wording.Why(record{State: outbox.Failed, Reason: outbox.ReasonUnreadable}), "later evidence")
+	assert.NotContains(t, operate.Why(record{State: outbox.Failed, Reason: outbox.ReasonUnreadable}), "later evidence")
 }
 
 func TestID(t *testing.T) {
@@ -110,12 +110,12 @@ func TestID(t *testing.T) {
 	for _, text := range []string{
 		"\ufeff38B99E01-5FBF-8751-BA87-3565FB6E03EB\r\n", "“38b99e01-5fbf-\n  8751-ba87-3565fb6e03eb”", "38b99e015fbf8751ba873565fb6e03eb",
 	} {
-		id, ok := wording.ID(text)
+		id, ok := operate.ID(text)
 		assert.True(t, ok, text)
 		assert.Equal(t, want, id)
 	}
 	for _, text := range []string{"", "38b99e01", "article-84", string(want + " " + want)} {
-		_, ok := wording.ID(text)
+		_, ok := operate.ID(text)
 		assert.False(t, ok, text)
 	}
 }
@@ -138,19 +138,19 @@ func TestChoicesSayWhatFollows(t *testing.T) {
 		{record{State: outbox.Uncertain, Effect: applied}, "happened not-happened drop resume cancel", "only if a repeat is safe", "took effect"},
 	} {
 		var names, says []string
-		for _, choice := range wording.Choices(c.record) {
+		for _, choice := range operate.Choices(c.record) {
 			names, says = append(names, choice.Name), append(says, choice.Consequence)
 		}
 		assert.Equal(t, c.names, strings.Join(names, " "))
 		assert.Contains(t, strings.Join(says, " "), c.says)
-		objection := wording.Objection(c.record, now)
+		objection := operate.Objection(c.record, now)
 		assert.Contains(t, objection, c.objection)
 		assert.Equal(t, c.objection == "", objection == "", objection)
 	}
 }
 
 func TestTimeline(t *testing.T) {
-	events := wording.Timeline(record{State: outbox.Sending, Reason: outbox.ReasonResumed, History: []outbox.Entry{
+	events := operate.Timeline(record{State: outbox.Sending, Reason: outbox.ReasonResumed, History: []outbox.Entry{
 		{Step: outbox.StepSend, Attempt: 1, Cost: 3, Outcome: outbox.OutcomeLeaseLost, Trigger: outbox.ReasonEnqueued, Start: past, End: now, Error: "a\nb"},
 		{Step: outbox.StepSend, Outcome: outbox.OutcomeNotRun},
 		{Step: outbox.StepLookup, Outcome: "of-a-later-release"},
@@ -174,14 +174,14 @@ func TestTimeline(t *testing.T) {
 	}, titles)
 	assert.Equal(t, "1h", events[1].Took)
 	assert.Equal(t, past, events[1].At, "when the attempt began")
-	assert.Equal(t, []wording.Fact{
+	assert.Equal(t, []operate.Fact{
 		{Label: "Scheduled", Value: "because the application enqueued it"}, {Label: "Error", Value: `a\nb`, Literal: true},
 	}, events[1].Details)
 }
 
 func TestFacts(t *testing.T) {
 	facts := map[string]string{}
-	for _, f := range wording.Facts(record{
+	for _, f := range operate.Facts(record{
 		State: outbox.Accepted, Next: outbox.StepPoll, Account: "a\u202eb", HasReceipt: true, Receipt: job,
 		LastError: "dial amqp://app:p@ss@mq/x: refused", CreatedAt: past, UpdatedAt: now, Deadline: soon,
 	}, now) {
@@ -200,18 +200,18 @@ func TestVisibleLeavesNoControlAndKeepsJSON(t *testing.T) {
 			every.WriteRune(r)
 		}
 	}
-	assert.False(t, strings.ContainsFunc(wording.Visible(every.String()), func(r rune) bool {
+	assert.False(t, strings.ContainsFunc(operate.Visible(every.String()), func(r rune) bool {
 		return unicode.In(r, unicode.Cc, unicode.Bidi_Control, unicode.Zl, unicode.Zp)
 	}))
 	line, err := json.Marshal(every.String())
 	require.NoError(t, err)
 	var back string
-	require.NoError(t, json.Unmarshal([]byte(wording.Visible(string(line))), &back))
+	require.NoError(t, json.Unmarshal([]byte(operate.Visible(string(line))), &back))
 	assert.Equal(t, every.String(), back)
 
 	const ordinary = "Zoë 日本語 می\u200cخواهم C:\\new"
-	assert.Equal(t, ordinary, wording.Visible(ordinary))
-	assert.Equal(t, "\ufffd31m", wording.Visible("\x9b31m"))
+	assert.Equal(t, ordinary, operate.Visible(ordinary))
+	assert.Equal(t, "\ufffd31m", operate.Visible("\x9b31m"))
 }
 
 func TestPayload(t *testing.T) {
@@ -221,7 +221,7 @@ func TestPayload(t *testing.T) {
 		"{\"cut\x1b": `{"cut\u001b`,
 		deep:         deep,
 	} {
-		assert.Equal(t, want, wording.Payload([]byte(stored)))
+		assert.Equal(t, want, operate.Payload([]byte(stored)))
 	}
 }
 
@@ -230,16 +230,16 @@ func TestSpanAndCount(t *testing.T) {
 		-time.Hour: "0s", time.Microsecond: "1ms", 59 * time.Second: "59s", 119 * time.Second: "1m", 70 * time.Minute: "1h10m",
 		10 * time.Hour: "10h", 240 * time.Hour: "10d", 34 * time.Hour: "1d10h",
 	} {
-		assert.Equal(t, want, wording.Span(d))
+		assert.Equal(t, want, operate.Span(d))
 	}
-	assert.Equal(t, "1,204", wording.Count(outbox.Count{Count: 1204}))
-	assert.Equal(t, "100,000+", wording.Count(outbox.Count{Count: 100_000, More: true}))
+	assert.Equal(t, "1,204", operate.Count(outbox.Count{Count: 1204}))
+	assert.Equal(t, "100,000+", operate.Count(outbox.Count{Count: 100_000, More: true}))
 }
 
 func TestStates(t *testing.T) {
-	states, err := wording.States([]string{" UNCERTAIN, Canceled\r\n", "", "failed cancelled"}, outbox.States())
+	states, err := operate.States([]string{" UNCERTAIN, Canceled\r\n", "", "failed cancelled"}, outbox.States())
 	require.NoError(t, err)
 	assert.Equal(t, []outbox.State{outbox.Uncertain, outbox.Cancelled, outbox.Failed, outbox.Cancelled}, states)
-	_, err = wording.States([]string{"done"}, outbox.States())
+	_, err = operate.States([]string{"done"}, outbox.States())
 	assert.ErrorContains(t, err, `there is no state "done"`)
 }
