@@ -29,8 +29,8 @@ type cell struct {
 }
 
 func (v *visit) listActions(ctx context.Context) error {
-	f := filter{Account: v.param("account")}
-	actions, err := v.box.Actions(ctx, v.scope(f.Account))
+	f := filter{Account: v.filter().Account}
+	actions, err := v.box.Actions(ctx, v.scope(f))
 	if err != nil {
 		return err
 	}
@@ -42,7 +42,7 @@ func (v *visit) listActions(ctx context.Context) error {
 	for _, a := range actions {
 		its := filter{Account: f.Account, Action: a.Action}
 		row := actionRow{
-			Action: a.Action, Version: a.Version, Link: its.link(), Overdue: operate.Late(total(a.Counts).overdue),
+			Action: a.Action, Version: a.Version, Link: its.link(), Overdue: operate.Total(a.Counts).Overdue,
 			Pauses: pausesLink(f.Account, a.Action, ""), Paused: slices.ContainsFunc(pauses, func(p pause) bool { return p.Action == a.Action }),
 		}
 		for _, c := range a.Counts {

@@ -33,7 +33,7 @@ func TestOneConfirmationResumesAllThatMatch(t *testing.T) {
 		form := s.click(list, "Resume all that match…")
 		assert.Equal(t, "Resume 60 operations?", form.heading())
 		assert.Contains(t, form.text(), "Those that are blocked in account acme")
-		for want, why := range map[string]string{"Say why": " ", "The reason is 5000 bytes long": strings.Repeat("x", 5000)} {
+		for want, why := range map[string]string{"say why": " ", "The reason is 5000 bytes long": strings.Repeat("x", 5000)} {
 			assert.Contains(t, s.submit(form, "why", why).text(), want)
 		}
 		assert.Equal(t, http.StatusBadRequest, s.submit(form, "why", "fixed", "round", "").status)

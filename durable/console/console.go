@@ -17,8 +17,9 @@
 //	GET        ?view=inbox                the inbox's keys that need a person
 //	GET, POST  ?view=inbox&account=&key=  one key, and a finding on it
 //
-// FILTER is any of state, account, action, lane, workflow and unsettled=yes. A change
-// to many reaches only the operations that its page counted.
+// FILTER is any of state, account, action, lane, workflow and unsettled=yes. Names
+// must match exactly, and only state may be given twice. A change to many reaches only
+// the operations that its page counted.
 //
 // Browsers' cross-origin posts are refused. Signing in is the application's
 // business: put the console behind its middleware, and read the result in the

@@ -1,7 +1,6 @@
 package console
 
 import (
-	"net/http"
 	"strings"
 
 	"github.com/retry/retry/durable/internal/operate"
@@ -18,8 +17,8 @@ type filter struct {
 
 func (v *visit) filter() filter {
 	return filter{
-		State: strings.Join(v.query["state"], ","), Account: v.param("account"), Action: v.param("action"),
-		Lane: v.param("lane"), Workflow: v.param("workflow"), Unsettled: v.param("unsettled"), After: v.param("after"),
+		State: strings.Join(v.query["state"], ","), Account: v.query.Get("account"), Action: v.query.Get("action"),
+		Lane: v.query.Get("lane"), Workflow: v.query.Get("workflow"), Unsettled: v.param("unsettled"), After: v.param("after"),
 	}
 }
 
@@ -49,28 +48,19 @@ func (f filter) unsettled() filter {
 // narrows reports whether f leaves any operation out.
 func (f filter) narrows() bool { return f.from("") != filter{} }
 
-// parse returns f without its account, which belongs in a scope.
-func (f filter) parse() (outbox.Filter, error) {
-	states, err := operate.States([]string{f.State}, outbox.States())
-	switch {
-	case err != nil:
-		return outbox.Filter{}, &problemError{http.StatusBadRequest, "In this link, " + err.Error() + "."}
-	case f.Unsettled != "" && !strings.EqualFold(f.Unsettled, "yes"):
-		return outbox.Filter{}, &problemError{http.StatusBadRequest, "In this link, unsettled must be yes, or left out."}
+// typed returns f without its place. A field of a form that is left empty narrows nothing.
+func (f filter) typed() operate.Filter {
+	typed := operate.Filter{Action: f.Action, Lane: f.Lane, Workflow: f.Workflow, Unsettled: f.Unsettled != ""}
+	if f.State != "" {
+		typed.States = []string{f.State}
 	}
-	return outbox.Filter{States: states, Action: f.Action, Lane: f.Lane, Workflow: f.Workflow, Unsettled: f.Unsettled != "", After: f.After}, nil
+	if f.Account != "" {
+		typed.Accounts = []string{f.Account}
+	}
+	return typed
 }
 
-// Within names what f keeps to, other than states, as in " in account acme, action publish".
-func (f filter) Within() string {
-	var parts []string
-	for _, part := range [][2]string{{"account", f.Account}, {"action", f.Action}, {"lane", f.Lane}, {"workflow", f.Workflow}} {
-		if part[1] != "" {
-			parts = append(parts, part[0]+" "+part[1])
-		}
-	}
-	if len(parts) == 0 {
-		return ""
-	}
-	return " in " + strings.Join(parts, ", ")
-}
+// Within and NoMatch are for the templates.
+
+func (f filter) Within() string             { return f.typed().Within() }
+func (f filter) NoMatch(what string) string { return f.typed().NoMatch(what) }

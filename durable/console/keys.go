@@ -3,11 +3,8 @@ package console
 import (
 	"context"
 	"net/http"
-	"strconv"
 	"time"
-	"unicode/utf8"
 
-	"github.com/retry/retry"
 	"github.com/retry/retry/durable/inbox"
 	"github.com/retry/retry/durable/internal/operate"
 )
@@ -20,21 +17,21 @@ type keysPage struct {
 
 type keyRow struct {
 	inbox.Record
-	Link, Why, Age string
+	Link, Why string
 }
 
 // keys lists the uncertain keys of the operator's accounts, or of one of them.
-func (v *visit) keys(ctx context.Context, account string, f inbox.Filter) (inbox.Page, error) {
+func (v *visit) keys(ctx context.Context, within filter, f inbox.Filter) (inbox.Page, error) {
 	f.States = []inbox.State{inbox.Uncertain}
-	if f.Accounts, f.AllAccounts = v.scope(account).Names(); len(f.Accounts) == 0 && !f.AllAccounts {
+	if f.Accounts, f.AllAccounts = v.scope(within).Names(); len(f.Accounts) == 0 && !f.AllAccounts {
 		return inbox.Page{}, nil
 	}
 	return v.cfg.Inbox.List(ctx, f)
 }
 
 func (v *visit) listKeys(ctx context.Context) error {
-	f := filter{Account: v.param("account"), After: v.param("after")}
-	page, err := v.keys(ctx, f.Account, inbox.Filter{After: f.After})
+	f := filter{Account: v.filter().Account, After: v.param("after")}
+	page, err := v.keys(ctx, f, inbox.Filter{After: f.After})
 	if err != nil {
 		return err
 	}
@@ -49,10 +46,10 @@ func (v *visit) listKeys(ctx context.Context) error {
 	}
 	p.Headline += f.Within()
 	for _, r := range page.Records {
-		r = v.visibleKey(r)
-		row := keyRow{Record: r, Link: keyLink(r, "within", f.Account), Age: operate.Age(time.Since(r.UpdatedAt))}
+		r = operate.ShownKey(r, v.operator.HidePayloads)
+		row := keyRow{Record: r, Link: keyLink(r, "within", f.Account)}
 		for _, e := range r.History {
-			row.Why = operate.Shorten(operate.HidePasswords(e.Why), maxRowError)
+			row.Why = operate.Shorten(e.Why, maxRowError)
 		}
 		p.Rows = append(p.Rows, row)
 	}
@@ -67,16 +64,17 @@ func keyLink(r inbox.Record, more ...string) string {
 type keyPage struct {
 	inbox.Record
 	Notice, Alert string
-	Form          keyForm
+	Form          operate.Finding
 
 	Link, Back, Meaning, Body string
 	Facts                     []operate.Fact
 	Timeline                  []operate.Event
+	Choices                   []operate.Choice
 }
 
 // key returns the key that the query names.
 func (v *visit) key(ctx context.Context) (inbox.Record, error) {
-	account, key := v.param("account"), retry.Key(v.param("key"))
+	account, key := v.filter().Account, operate.Key(v.param("key"))
 	switch {
 	case account == "":
 		return inbox.Record{}, &problemError{http.StatusBadRequest, "To find a key, give its account too."}
@@ -103,16 +101,9 @@ func (v *visit) showKey(ctx context.Context) error {
 
 // renderKey fills in the rest of p from r, and sends it.
 func (v *visit) renderKey(status int, r inbox.Record, p keyPage) {
-	r, within := v.visibleKey(r), v.param("within")
+	r, within := operate.ShownKey(r, v.operator.HidePayloads), v.query.Get("within")
 	p.Record, p.Link, p.Back = r, keyLink(r, "within", within), link("view", viewInbox, "account", within)
 	p.Meaning, p.Facts, p.Timeline = operate.KeyMeaning(r.State), operate.KeyFacts(r, time.Now()), operate.KeyTimeline(r)
-	switch body := r.Response.Body; {
-	case r.BodyOmitted:
-		p.Body = "(the body was too large to keep)"
-	case !utf8.Valid(body):
-		p.Body = "(" + strconv.Itoa(len(body)) + " bytes that are not text)"
-	default:
-		p.Body = operate.Payload(body)
-	}
+	p.Body, p.Choices = operate.KeyBody(r), operate.KeyChoices(r)
 	v.render(status, "key.html", string(r.Key), p)
 }

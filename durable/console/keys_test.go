@@ -49,9 +49,9 @@ func TestABadFindingOnAKeyStoresNothing(t *testing.T) {
 	form := s.click(s.get("?view=inbox"), "stuck")
 	for want, typed := range map[string][]string{
 		"Say whether it happened": {"choice", "resume"},
-		"Say why":                 {"why", ""},
+		"say why":                 {"why", ""},
 		"must be a number":        {"status", "OK"},
-		"want 200 to 399":         {"status", "500"},
+		"from 200 to 399":         {"status", "500"},
 		"The body is not JSON":    {"body", "{order: 7}"},
 	} {
 		p := s.submit(form, append([]string{"choice", "happened", "why", "checked"}, typed...)...)

@@ -17,14 +17,14 @@ type lanesPage struct {
 
 type laneRow struct {
 	outbox.Lane
-	Age                     string
 	Holds                   []anchor // a Link may be empty
 	Link, PersonLink, Pause string
 }
 
 func (v *visit) listLanes(ctx context.Context) error {
-	f := filter{Account: v.param("account"), Action: v.param("action"), Lane: v.param("lane"), After: v.param("after")}
-	page, err := v.box.Lanes(ctx, v.scope(f.Account), outbox.LaneFilter{Action: f.Action, Name: f.Lane, After: f.After})
+	f := v.filter()
+	f.State, f.Workflow, f.Unsettled = "", "", ""
+	page, err := v.box.Lanes(ctx, v.scope(f), outbox.LaneFilter{Action: f.Action, Name: f.Lane, After: f.After})
 	if err != nil {
 		return err
 	}
@@ -32,7 +32,7 @@ func (v *visit) listLanes(ctx context.Context) error {
 	for _, lane := range page.Lanes {
 		its := filter{Account: f.Account, Action: lane.Action, Lane: lane.Name}
 		p.Rows = append(p.Rows, laneRow{
-			Lane: lane, Age: operate.Age(lane.Oldest), Holds: holds(lane),
+			Lane: lane, Holds: holds(lane),
 			Link: its.link(), PersonLink: its.inState(needPerson).link(), Pause: pausesLink(f.Account, lane.Action, lane.Name),
 		})
 	}

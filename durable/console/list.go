@@ -40,21 +40,19 @@ func pagingOf(f filter, next string, view ...string) (p paging) {
 }
 
 type row struct {
-	State                     outbox.State
-	Key, Account, Action      string
-	Link, Why, Error, Age, At string
-	Overdue                   string
+	outbox.Record
+	Link, Why, Error, Overdue string
 	Awaited                   anchor
-	Attempts                  int
 }
 
 func (v *visit) list(ctx context.Context, status int, alert string) error {
 	f := v.filter()
-	which, err := f.parse()
+	which, err := f.typed().Read()
 	if err != nil {
 		return err
 	}
-	page, err := v.box.List(ctx, v.scope(f.Account), which)
+	which.After = f.After
+	page, err := v.box.List(ctx, v.scope(f), which)
 	if err != nil {
 		return err
 	}
@@ -64,7 +62,7 @@ func (v *visit) list(ctx context.Context, status int, alert string) error {
 	}
 	now := time.Now()
 	for _, r := range page.Records {
-		p.Rows = append(p.Rows, rowFor(v.visible(r), f, now))
+		p.Rows = append(p.Rows, rowFor(operate.Shown(r, v.operator.HidePayloads), f, now))
 	}
 	if f.Workflow != "" && f.Account != "" && len(page.Records) > 0 {
 		p.Budget = operate.Budget(page.Records[0], now)
@@ -75,16 +73,14 @@ func (v *visit) list(ctx context.Context, status int, alert string) error {
 	if f.narrows() && !v.operator.ReadOnly {
 		p.Bulk = bulkOffers(f, p.Tiles)
 	}
-	v.render(status, "list.html", p.Headline, p)
+	v.render(status, "list.html", p.Title, p)
 	return nil
 }
 
 func rowFor(r outbox.Record, f filter, now time.Time) row {
 	return row{
-		State: r.State, Key: string(r.Key), Account: r.Account, Action: r.Action, Attempts: r.Attempts,
-		Link: f.link("id", string(r.ID)), Why: withoutPredecessor(operate.Why(r), r), Overdue: operate.Overdue(r, now), Awaited: awaited(r, f),
-		Error: operate.Shorten(operate.HidePasswords(r.LastError), maxRowError),
-		Age:   operate.Age(now.Sub(r.CreatedAt)), At: operate.Time(r.CreatedAt),
+		Record: r, Link: f.link("id", string(r.ID)), Why: withoutPredecessor(operate.Why(r), r), Overdue: operate.Overdue(r, now),
+		Awaited: awaited(r, f), Error: operate.Shorten(r.LastError, maxRowError),
 	}
 }
 
@@ -94,11 +90,11 @@ func (v *visit) find(ctx context.Context, text string) error {
 	alert := "That is not an operation's ID. To find one by its key, give its account and action too."
 	if id, ok := operate.ID(text); ok {
 		ids = append(ids, id)
-		alert = "No operation that you may see has that ID. To find one by its key, give its account and action too. " + mayBePruned
+		alert = "No operation that you may see has that ID. To find one by its key, give its account and action too. " + operate.MayBePruned
 	}
-	if account, action := v.param("account"), v.param("action"); account != "" && action != "" {
-		ids = append(ids, outbox.ID(account, action, retry.Key(text)))
-		alert = "No operation that you may see has that ID, or that key in this account and action; letter case counts. " + mayBePruned
+	if f := v.filter(); f.Account != "" && f.Action != "" {
+		ids = append(ids, outbox.ID(f.Account, f.Action, operate.Key(text)))
+		alert = "No operation that you may see has that ID, or that key in this account and action; letter case counts. " + operate.MayBePruned
 	}
 	for _, id := range ids {
 		switch r, err := v.box.Inspect(ctx, v.operator.Accounts, id); {

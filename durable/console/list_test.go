@@ -46,15 +46,16 @@ func TestListPutsWhatNeedsAPersonFirst(t *testing.T) {
 		assert.Contains(t, s.get("?account=Acme").text(), "must match exactly")
 
 		for query, want := range map[string][]string{
-			"?state=UNCERTAIN":                 {"lost"},
-			"?state=Blocked,+succeeded":        {"denied", "done"},
-			"?state=blocked&state=pending":     {"denied", "waiting"},
-			"?state=canceled":                  nil,
-			"?account=+globex+&action=&find=":  {"denied"},
-			"?account=acme&action=publish":     {"lost", "waiting", "done"},
-			"?action=refund":                   nil,
-			"?account=%00":                     nil,
-			"?account=%27+OR+1%3D1+--&state=,": nil,
+			"?state=UNCERTAIN":                {"lost"},
+			"?state=Blocked,+succeeded":       {"denied", "done"},
+			"?state=blocked&state=pending":    {"denied", "waiting"},
+			"?state=canceled":                 nil,
+			"?account=globex&action=&find=":   {"denied"},
+			"?account=+globex+":               nil,
+			"?account=acme&action=publish":    {"lost", "waiting", "done"},
+			"?action=refund":                  nil,
+			"?account=%00":                    nil,
+			"?account=%27+OR+1%3D1+--&state=": nil,
 		} {
 			p := s.get(query)
 			assert.Equal(t, http.StatusOK, p.status, query)
@@ -147,11 +148,11 @@ func TestFind(t *testing.T) {
 func TestBadLinksNameTheirFault(t *testing.T) {
 	s := newSite(t, storetest.SQLite(t), as(onCall))
 	for query, want := range map[string]string{
-		"?state=stuck":                         `there is no state "stuck"; want one of uncertain blocked`,
+		"?state=stuck":                         `There is no state "stuck"; want one of uncertain blocked`,
 		"?unsettled=no":                        "unsettled must be yes",
 		"?view=lanes&after=7":                  "The link to this page is damaged.",
 		"?view=bulk&step=erase":                "Only resume, replay and cancel",
-		"?view=bulk&step=replay&state=blocked": "No operation that this filter matches can be replayed.",
+		"?view=bulk&step=replay&state=blocked": "No operation that this filter matches can be replayed, since",
 		"?after=7":                             "The link to this page is damaged.",
 		"?action=" + strings.Repeat("x", 300):  "The action is 300 bytes long; the limit is 255.",
 	} {

@@ -7,7 +7,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/retry/retry"
 	"github.com/retry/retry/durable/internal/operate"
 	"github.com/retry/retry/durable/outbox"
 )
@@ -15,10 +14,10 @@ import (
 type operationPage struct {
 	outbox.Record
 	Notice, Setback, Alert string
-	Form                   form
+	Form                   operate.Order // as it was posted, if it was refused
 
-	Question, Objection, Payload string
-	Link, Back                   string
+	Question, Payload string
+	Link, Back        string
 
 	Answer   operate.Answer
 	Related  []anchor
@@ -27,8 +26,17 @@ type operationPage struct {
 	Choices  []operate.Choice
 }
 
-func (v *visit) show(ctx context.Context, id retry.Key) error {
-	r, err := v.box.Inspect(ctx, v.operator.Accounts, id)
+// inspect returns the operation that the query names.
+func (v *visit) inspect(ctx context.Context) (outbox.Record, error) {
+	id, ok := operate.ID(v.param("id"))
+	if !ok {
+		return outbox.Record{}, outbox.ErrNotFound
+	}
+	return v.box.Inspect(ctx, v.operator.Accounts, id)
+}
+
+func (v *visit) show(ctx context.Context) error {
+	r, err := v.inspect(ctx)
 	if err != nil {
 		return err
 	}
@@ -42,12 +50,12 @@ func (v *visit) show(ctx context.Context, id retry.Key) error {
 
 // operation fills in the rest of p from r, and sends it.
 func (v *visit) operation(status int, r outbox.Record, p operationPage) {
-	r, f, now := v.visible(r), v.filter(), time.Now()
+	r, f, now := operate.Shown(r, v.operator.HidePayloads), v.filter(), time.Now()
 	p.Record, p.Link, p.Back = r, f.link("id", string(r.ID)), f.link()
 	p.Question, p.Answer, p.Related = operate.Question, operate.AnswerFor(r, now), related(r, f)
 	p.Answer.Because = withoutPredecessor(p.Answer.Because, r)
 	p.Timeline, p.Facts, p.Payload = operate.Timeline(r), operate.Facts(r, now), operate.Payload(r.Payload)
-	p.Choices, p.Objection = operate.Choices(r), operate.Objection(r, now)
+	p.Choices = operate.Choices(r)
 	v.render(status, "operation.html", string(r.Key), p)
 }
 

@@ -128,8 +128,8 @@ func TestRefusedFormsChangeNothing(t *testing.T) {
 		want    string
 	}{
 		{choose(r, ""), 422, "Choose one of the actions"},
-		{choose(done, "cancel"), 422, "Choose one of the actions"},
-		{choose(r, "happened", "why", " \t"), 422, "Say why"},
+		{choose(done, "cancel"), 422, "Cannot cancel an operation that is succeeded."},
+		{choose(r, "happened", "why", " \t"), 422, "say why"},
 		{choose(r, "happened", "why", strings.Repeat("x", 5000)), 422, "The reason is 5000 bytes long; the limit is 4096."},
 		{choose(r, "happened", "reference", "a\x00b"), 422, "The reference holds a NUL"},
 		{choose(r, "not-happened"), 422, "Nothing was changed. An attempt could still reach the receiver"},

@@ -8,7 +8,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/retry/retry"
 	"github.com/retry/retry/durable/internal/operate"
 	"github.com/retry/retry/durable/outbox"
 )
@@ -42,7 +41,7 @@ func pausesLink(account, action, lane string) string {
 
 // pausesOver returns the pauses that may hold an operation that matches f.
 func (v *visit) pausesOver(ctx context.Context, f filter) ([]pause, error) {
-	stored, err := v.box.Pauses(ctx, v.scope(f.Account))
+	stored, err := v.box.Pauses(ctx, v.scope(f))
 	if err != nil {
 		return nil, err
 	}
@@ -95,92 +94,60 @@ func (v *visit) pauses(ctx context.Context, status int, f filter, p pausesPage) 
 }
 
 func (v *visit) changePauses(ctx context.Context) error {
-	f := pauseForm{Ends: v.field("ends"), Account: v.field("account"), Action: v.field("action"), Lane: v.field("lane"), Why: v.field("why")}
-	var (
-		refusal string
-		err     error
-	)
-	switch {
-	case f.Why == "":
-		refusal = sayWhy
-	case f.Ends != "":
-		refusal, err = v.unpause(ctx, f)
-	default:
-		refusal, err = v.pause(ctx, &f)
+	posted := v.r.PostForm
+	f := pauseForm{Ends: v.field("ends"), Account: posted.Get("account"), Action: posted.Get("action"), Lane: posted.Get("lane"), Why: v.field("why")}
+	change := v.pause
+	if f.Ends != "" {
+		change = v.unpause
 	}
+	err := change(ctx, &f)
 	switch idle, isProblem := errors.AsType[*problemError](err); {
-	case errors.Is(err, retry.ErrInvalid):
-		refusal = complaint(err)
 	case isProblem:
 		return v.pauses(ctx, idle.status, filter{}, pausesPage{Alert: unchanged + idle.message})
-	case err != nil:
-		return err
-	case refusal == "":
+	case refused(err), errors.Is(err, operate.ErrNotYours), errors.Is(err, operate.ErrNoPause):
+		return v.pauses(ctx, http.StatusUnprocessableEntity, v.filter(), pausesPage{Form: f, Alert: unchanged + complaint(err)})
+	case err == nil:
 		v.redirect(link("view", viewPauses, "changed", "1"))
-		return nil
 	}
-	return v.pauses(ctx, http.StatusUnprocessableEntity, v.filter(), pausesPage{Form: f, Alert: unchanged + refusal})
+	return err
 }
 
-func (v *visit) pause(ctx context.Context, f *pauseForm) (refusal string, _ error) {
-	switch {
-	case f.Action == "":
-		return "Name the action to pause.", nil
-	case f.Account != "" && !v.operator.Accounts.Includes(f.Account):
-		return notYourAccount, nil
-	}
-	scope := v.scope(f.Account)
+func (v *visit) pause(ctx context.Context, f *pauseForm) error {
+	names := filter{Account: f.Account, Action: f.Action, Lane: f.Lane}.typed()
 	if v.field("insist") != "yes" { // a slip would otherwise pause nothing, and say that it had
-		page, err := v.box.List(ctx, scope, outbox.Filter{Action: f.Action, Lane: f.Lane, Limit: 1})
+		unmatched, err := v.desk.Unmatched(ctx, names)
 		if err != nil {
-			return "", err
+			return err
 		}
-		if f.Unmatched = len(page.Records) == 0; f.Unmatched {
-			return "No operation has those names; letter case counts. Correct them, or tick the box.", nil
+		if f.Unmatched = len(unmatched) > 0; f.Unmatched {
+			return operate.Invalid("%s Correct them, or tick the box", names.NoMatch("operation"))
 		}
 	}
-	p := outbox.Pause{Action: f.Action, Accounts: scope, Lane: f.Lane, By: v.operator.Name, Why: f.Why}
-	if err := v.box.Pause(ctx, p); err != nil {
-		return "", err
-	}
-	return "", v.checkRecorded(ctx, p)
-}
-
-// checkRecorded returns a problem if p gave way to another's pause. An earlier post of the same form is no other.
-func (v *visit) checkRecorded(ctx context.Context, p outbox.Pause) error {
-	inForce, err := v.box.Pauses(ctx, p.Accounts)
-	_, forAll := p.Accounts.Names()
-	inForce = slices.DeleteFunc(inForce, func(q outbox.Paused) bool {
-		return q.Action != p.Action || q.Lane != p.Lane || forAll != (q.Account == "")
-	})
-	if len(inForce) == 0 || slices.ContainsFunc(inForce, func(q outbox.Paused) bool { return q.By == p.By && q.Why == p.Why }) {
+	began, stay, err := v.desk.Pause(ctx, names, f.Why)
+	postedTwice := slices.ContainsFunc(stay, func(p outbox.Paused) bool { return p.By == v.desk.Name && p.Why == f.Why })
+	if began || postedTwice || len(stay) == 0 {
 		return err
 	}
-	return &problemError{http.StatusConflict, inForce[0].By + " has paused that already. That pause stays, with its reason."}
+	return &problemError{http.StatusConflict, operate.Stays(stay[0])}
 }
 
 // unpause ends the pause that the page showed, and never one that has taken its place.
-func (v *visit) unpause(ctx context.Context, f pauseForm) (refusal string, _ error) {
+func (v *visit) unpause(ctx context.Context, f *pauseForm) error {
 	shown, err := v.pausesOver(ctx, v.filter())
 	if err != nil {
-		return "", err
+		return err
 	}
 	// A lane's pause for all accounts leaves one account's page when that has no more work there.
 	wider, err := v.pausesOver(ctx, filter{})
 	pauses := slices.Concat(shown, slices.DeleteFunc(wider, func(p pause) bool { return p.Account != "" }))
-	i := slices.IndexFunc(pauses, func(p pause) bool { return p.Name == f.Ends })
-	switch {
+	switch i := slices.IndexFunc(pauses, func(p pause) bool { return p.Name == f.Ends }); {
 	case err != nil:
-		return "", err
+		return err
 	case i < 0:
-		return "", &problemError{http.StatusConflict, "That pause had ended already. Here is what is paused now."}
+		return &problemError{http.StatusConflict, "That pause had ended already. Here is what is paused now."}
+	case !pauses[i].MayEnd:
+		return operate.Invalid("that pause is for all accounts, so only an operator who has all of them may end it")
+	default:
+		return v.desk.Unpause(ctx, operate.Filter{Accounts: pauses[i].Accounts, Action: pauses[i].Action, Lane: pauses[i].Lane}, f.Why)
 	}
-	p, scope := pauses[i], outbox.AllAccounts()
-	if !p.MayEnd {
-		return "That pause is for all accounts, so only an operator who has all of them may end it.", nil
-	}
-	if p.Accounts != nil {
-		scope = outbox.Accounts(p.Accounts...)
-	}
-	return "", v.box.Unpause(ctx, outbox.Pause{Action: p.Action, Accounts: scope, Lane: p.Lane, By: v.operator.Name, Why: f.Why})
 }

@@ -38,7 +38,7 @@ func TestPauseALaneAndUnpauseIt(t *testing.T) {
 
 		second := s.submit(form, "why", "our maintenance")
 		assert.Equal(t, http.StatusConflict, second.status)
-		assert.Contains(t, second.text(), "Nothing was changed. on-call has paused that already")
+		assert.Contains(t, second.text(), "Nothing was changed. The pause that on-call began at")
 
 		assert.Equal(t, "There are no pauses to see", s.follow(s.submit(pause, "why", "it is over")).heading())
 		assert.Equal(t, outbox.Succeeded, s.Step(r, nil).State)
@@ -66,9 +66,9 @@ func TestAPauseThatWouldHoldNothingIsQueried(t *testing.T) {
 	s := newSite(t, storetest.SQLite(t), as(onCall))
 	s.Add("acme", "waiting")
 	for _, c := range []struct{ action, why, want string }{
-		{"Publish", "an incident", "No operation has those names; letter case counts."},
-		{" ", "an incident", "Name the action"},
-		{"publish", " ", "Say why"},
+		{"Publish", "an incident", "No operation matches in action Publish. Names must match exactly"},
+		{" ", "an incident", "The action is empty."},
+		{"publish", " ", "say why"},
 		{"publish", strings.Repeat("x", 5000), "The reason is 5000 bytes long"},
 	} {
 		p := s.post("?view=pauses", "action", c.action, "why", c.why)
@@ -83,7 +83,7 @@ func TestAPauseThatWouldHoldNothingIsQueried(t *testing.T) {
 func TestLanesShowTheirBacklogAndWhatHoldsThem(t *testing.T) {
 	storetest.Both(t, func(t *testing.T, b storetest.Backend) {
 		s := newSite(t, b, as(onCall))
-		assert.Contains(t, s.get("?view=lanes").text(), "No lane has an operation")
+		assert.Contains(t, s.get("?view=lanes").text(), "No lane with unfinished operations")
 		s.Ago(-time.Hour) // so that the receiver's wait lasts
 		s.Lane = "north"
 		s.Deliver(item{Account: "acme", Key: "denied"}, scenetest.ErrDenied)

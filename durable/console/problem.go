@@ -6,10 +6,10 @@ import (
 	"maps"
 	"net/http"
 	"slices"
-	"strings"
 
 	"github.com/retry/retry"
 	"github.com/retry/retry/durable/inbox"
+	"github.com/retry/retry/durable/internal/operate"
 	"github.com/retry/retry/durable/outbox"
 	"github.com/retry/retry/internal/mask"
 )
@@ -27,12 +27,7 @@ var (
 	errDamagedForm = &problemError{http.StatusBadRequest, "The form is damaged, so nothing was changed."}
 )
 
-const (
-	notYourAccount = "That is not one of your accounts; letter case counts."
-	mayBePruned    = "Settled operations can be pruned, so this does not show that it never happened."
-	sayWhy         = "Say why, for whoever reads this next."
-	unchanged      = "Nothing was changed. "
-)
+const unchanged = "Nothing was changed. "
 
 // problemPage may hold a form that was posted, to be sent again.
 type problemPage struct {
@@ -59,9 +54,11 @@ func (v *visit) fail(err error) {
 	case worded:
 		status, page.Message = p.status, p.message
 	case errors.Is(err, outbox.ErrNotFound):
-		page.Message = "There is no such operation in the accounts that you may see. " + mayBePruned
+		page.Message = "There is no such operation in the accounts that you may see. " + operate.MayBePruned
 	case errors.Is(err, inbox.ErrNotFound):
-		page.Message = "There is no such key in the accounts that you may see. Settled keys can be pruned, so this does not show that it never ran."
+		page.Message = "There is no such key in the accounts that you may see. " + operate.MayBePruned
+	case errors.Is(err, operate.ErrNotYours):
+		page.Message = complaint(err)
 	case errors.Is(err, retry.ErrInvalid):
 		status, page.Message = http.StatusBadRequest, complaint(err)
 	default:
@@ -94,19 +91,10 @@ func (v *visit) postedFields() (fields []postedField) {
 	return fields
 }
 
-var pageTerms = strings.NewReplacer(
-	retry.ErrInvalid.Error()+": outbox: ", "", retry.ErrInvalid.Error()+": inbox: ", "", outbox.ErrNotAllowed.Error()+": ", "", "\n", "; ",
-	"set Change.Force", "tick the box", "Change.Why", "the reason", "Bulk.Why", "the reason", "Pause.Why", "the reason",
-	"Change.By", "your name", "Bulk.By", "your name", "Pause.By", "your name",
-	"LaneFilter.Action", "the action", "Filter.Action", "the action", "Pause.Action", "the action",
-	"LaneFilter.Name", "the lane", "Filter.Lane", "the lane", "Pause.Lane", "the lane", "Filter.Workflow", "the workflow", "Pause.Accounts", "the pause",
-	"Bulk.From is not from a Match or a Tally", "the form or the link is damaged",
-	"LaneFilter.After is not the Next of a page", "the link to this page is damaged",
-	"Filter.After is not the Next of a page", "the link to this page is damaged",
-)
+// complaint puts a refusal in the terms of the page.
+func complaint(err error) string { return operate.Capitalize(operate.OnPage(err.Error())) + "." }
 
-// complaint puts a refusal by the outbox or the inbox in the terms of the page.
-func complaint(err error) string { return capitalize(pageTerms.Replace(err.Error())) + "." }
-
-// capitalize is for our own sentences, which begin with an ASCII character.
-func capitalize(text string) string { return strings.ToUpper(text[:1]) + text[1:] }
+// refused reports whether err is the fault of a form, which can be corrected and sent again.
+func refused(err error) bool {
+	return errors.Is(err, retry.ErrInvalid) || errors.Is(err, outbox.ErrNotAllowed) || errors.Is(err, inbox.ErrNotAllowed)
+}

@@ -32,6 +32,7 @@ var pages = template.Must(template.New("").Funcs(template.FuncMap{
 	"style": func() template.CSS { return template.CSS(style) }, //nolint:gosec // our own file
 	"text":  operate.Visible,
 	"time":  operate.Time,
+	"age":   operate.Age,
 	"comma": humanize.Comma,
 }).ParseFS(assets, "assets/*.html"))
 
@@ -75,7 +76,7 @@ func (v *visit) frame(title string, body any) frame {
 		views = append(views, viewInbox)
 	}
 	for _, view := range views {
-		f.Tabs = append(f.Tabs, tab{anchor{capitalize(cmp.Or(view, "operations")), link("view", view)}, view == v.param("view")})
+		f.Tabs = append(f.Tabs, tab{anchor{operate.Capitalize(cmp.Or(view, "operations")), link("view", view)}, view == v.param("view")})
 	}
 	return f
 }

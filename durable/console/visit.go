@@ -6,10 +6,11 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 
-	"github.com/retry/retry"
 	"github.com/retry/retry/durable/internal/contain"
+	"github.com/retry/retry/durable/internal/operate"
 	"github.com/retry/retry/durable/outbox"
 	"github.com/retry/retry/internal/mask"
 )
@@ -32,7 +33,8 @@ type visit struct {
 	w        http.ResponseWriter
 	r        *http.Request
 	query    url.Values
-	operator Operator // zero until it is authorized
+	operator Operator         // zero until it is authorized
+	desk     operate.Operator // the same person, to give orders as
 }
 
 // admit sets v.operator, or refuses the request.
@@ -51,9 +53,17 @@ func (v *visit) admit() error {
 	case len(accounts) == 0 && !all: // an empty list would read as "all is well"
 		return v.forbid(errors.New("the Authorize hook left Operator.Accounts empty"), "You may not see any account.")
 	}
-	v.operator = operator
+	v.operator, v.desk = operator, operate.Operator{Box: v.box, Name: strings.TrimSpace(operator.Name), Accounts: operator.Accounts}
 	if _, err := url.ParseQuery(v.r.URL.RawQuery); err != nil { // v.query lacks that part, so a filter would be wider
 		return &problemError{http.StatusBadRequest, "This link is damaged: a % or a ; in it is not encoded."}
+	}
+	if unsettled := v.param("unsettled"); unsettled != "" && !strings.EqualFold(unsettled, "yes") {
+		return operate.Invalid("in this link, unsettled must be yes, or left out")
+	}
+	for name, values := range v.query {
+		if len(values) > 1 && slices.Contains([]string{"account", "action", "lane", "workflow", "id", "key", "step"}, name) {
+			return operate.Invalid("in this link, %s is given twice; it takes one value", name)
+		}
 	}
 	if v.r.Method == http.MethodPost {
 		return v.readForm()
@@ -125,7 +135,7 @@ func (v *visit) get(ctx context.Context) error {
 	case view == viewInbox:
 		return v.listKeys(ctx)
 	case v.param("id") != "":
-		return v.show(ctx, retry.Key(v.param("id")))
+		return v.show(ctx)
 	case v.param("find") != "":
 		return v.find(ctx, v.param("find"))
 	}
@@ -141,22 +151,14 @@ func (v *visit) post(ctx context.Context) error {
 	case viewInbox:
 		return v.resolveKey(ctx)
 	}
-	return v.change(ctx, retry.Key(v.param("id")))
+	return v.change(ctx)
 }
 
-// param returns a value of the query.
+// param returns a value of the query that is not a name. Those are taken exactly.
 func (v *visit) param(name string) string { return strings.TrimSpace(v.query.Get(name)) }
 
 // field returns a value of the posted form.
 func (v *visit) field(name string) string { return strings.TrimSpace(v.r.PostForm.Get(name)) }
 
-// scope narrows the operator's accounts to one, if one is named. It never widens them.
-func (v *visit) scope(account string) outbox.Scope {
-	switch {
-	case account == "":
-		return v.operator.Accounts
-	case v.operator.Accounts.Includes(account):
-		return outbox.Accounts(account)
-	}
-	return outbox.Accounts()
-}
+// scope returns the accounts that a page for f covers.
+func (v *visit) scope(f filter) outbox.Scope { return v.desk.Scope(f.typed().Accounts...) }

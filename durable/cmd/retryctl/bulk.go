@@ -4,9 +4,8 @@ import (
 	"context"
 	"fmt"
 	"maps"
-	"strings"
-	"time"
 
+	"github.com/alecthomas/kong"
 	"github.com/dustin/go-humanize"
 
 	"github.com/retry/retry/durable/internal/operate"
@@ -22,101 +21,53 @@ type oneOrMany struct {
 	yesFlag
 }
 
-type (
-	resumeCommand struct{ oneOrMany }
-	cancelCommand struct{ oneOrMany }
-	replayCommand struct{ oneOrMany }
-)
-
-func (c *resumeCommand) Run(ctx context.Context, s *session) error {
-	return c.run(ctx, s, outbox.StepResume, (*outbox.Outbox).Resume)
-}
-
-func (c *cancelCommand) Run(ctx context.Context, s *session) error {
-	return c.run(ctx, s, outbox.StepCancel, (*outbox.Outbox).Cancel)
-}
-
-func (c *replayCommand) Run(ctx context.Context, s *session) error {
-	return c.run(ctx, s, outbox.StepReplay, (*outbox.Outbox).Replay)
-}
-
-func (c *oneOrMany) run(ctx context.Context, s *session, step outbox.Step, single order) error {
-	switch filtered := c.State != nil || c.Action != nil || c.named(); {
+// Run takes the choice from the name of the command.
+func (c *oneOrMany) Run(ctx context.Context, s *session, line *kong.Context) error {
+	choice := line.Selected().Name
+	switch filtered := c.State != nil || c.filter().Within() != ""; {
 	case filtered == (c.ID != ""), filtered && c.Revision != 0:
 		return usage("give either an ID and --revision, or filters such as --state and --account")
 	case filtered:
-		return c.changeAll(ctx, s, step)
+		return c.changeAll(ctx, s, choice)
 	case c.Revision == 0:
 		return usage("an ID needs --revision, which show gives")
 	}
 	one := operationChange{c.ID, changeFlags{c.Revision, c.reasonFlags, c.yesFlag}}
-	return one.give(ctx, s, string(step), single)
+	return one.give(ctx, s, operate.Order{Choice: choice})
 }
 
-// bulk returns the order that the flags give. It leaves the state unsaid only where there is no choice.
-func (c *oneOrMany) bulk(step outbox.Step) (b outbox.Bulk, err error) {
-	b = outbox.Bulk{Step: step, Accounts: c.scope(), Why: c.Why}
-	var action oneName
-	for _, name := range c.Action {
-		if err := action.UnmarshalText([]byte(name)); err != nil {
-			return b, usage("--action: %v", err)
-		}
-	}
-	if b.Filter, err = c.filter(); err != nil {
-		return b, err
-	}
-	if possible := b.States(); len(b.Filter.States) == 0 {
-		if b.Filter.States = possible; len(possible) > 1 {
-			return b, usage("give --state; you can %s operations that are %s", step, either(possible))
-		}
-	}
-	if strings.TrimSpace(c.Why) == "" { // say so before asking
-		return b, usage("--why is empty")
-	}
-	b.By, err = c.name()
-	return b, err
-}
-
-func either(states []outbox.State) string {
-	return strings.Join(each(states, func(s outbox.State) string { return string(s) }), " or ")
-}
-
-var consequences = map[outbox.Step]string{
-	outbox.StepResume: "Each gets a new budget and deadline. One that may have happened is sent only if a repeat is safe.",
-	outbox.StepCancel: "Nothing more is sent, for good. That does not stop the receiver, so one that may have happened is left uncertain. " +
-		"Workers go on sending the rest meanwhile, unless you pause first.",
-	outbox.StepReplay: "Each is sent, under the same ID, with a new budget and deadline.",
-}
-
-func (c *oneOrMany) changeAll(ctx context.Context, s *session, step outbox.Step) error {
-	b, err := c.bulk(step)
+func (c *oneOrMany) changeAll(ctx context.Context, s *session, step string) error {
+	o, err := c.operator(ctx, s)
 	if err != nil {
 		return err
 	}
-	box, err := s.outbox(ctx, writing)
+	b, err := o.Bulk(step, c.filter())
 	if err != nil {
 		return err
 	}
-	if parts := c.apart(); len(parts) > 1 { // a mistyped account must not hide among the others
-		for _, part := range parts {
-			if _, err := s.anyOperation(ctx, box, part, b.Filter, "operation"); err != nil {
-				return err
-			}
-		}
+	if c.State == nil && len(b.Order.Filter.States) > 1 { // with --yes, nobody reads which they were
+		return usage("give --state; you can %s operations that are %s", step, b.Which)
+	}
+	if b.Order.Why, err = operate.Reason(c.Why); err != nil {
+		return err
+	}
+	unmatched, err := o.Unmatched(ctx, c.filter())
+	if err != nil {
+		return err
+	}
+	for _, part := range unmatched {
+		s.noMatch("operation", part)
 	}
 	sum := bulkSum{leftOut: map[string]int64{}}
-	for more := true; more; more = b.From != "" {
-		if b.From, err = c.changePart(ctx, s, box, b, &sum); err != nil {
+	for more := true; more; more = b.Order.From != "" {
+		if b.Order.From, err = c.changePart(ctx, s, o.Box, b, &sum); err != nil {
 			if sum.Changed == 0 {
 				return err
 			}
 			return fmt.Errorf("stopped after changing %s, which stay changed; run it again for the rest: %w", humanize.Comma(sum.Changed), cause(ctx, err))
 		}
 	}
-	if sum.matched == 0 && len(sum.leftOut) == 0 {
-		s.noMatch("operation", c.named())
-	}
-	return s.tally(step, sum)
+	return s.tally(b.BulkStep, sum)
 }
 
 // bulkSum is what all the parts of a change to many have done.
@@ -127,14 +78,13 @@ type bulkSum struct {
 }
 
 // changePart counts, asks, and changes what it counted. It returns Match.Rest.
-func (c *oneOrMany) changePart(ctx context.Context, s *session, box *outbox.Outbox, b outbox.Bulk, sum *bulkSum) (rest string, _ error) {
-	m, err := box.Matching(ctx, b)
+func (c *oneOrMany) changePart(ctx context.Context, s *session, box *outbox.Outbox, b operate.Bulk, sum *bulkSum) (rest string, _ error) {
+	m, err := box.Matching(ctx, b.Order)
 	if err != nil {
 		return "", err
 	}
 	if m.Count > 0 {
-		s.note("%s: %s, in %s%s%s%s.", operate.Several(m.Count, "operation matches", "operations match"), either(b.Filter.States),
-			c.inWords(), oneName(b.Filter.Action).inWords("action"), c.Lane.inWords("lane"), c.Workflow.inWords("workflow"))
+		s.note("%s: %s.", operate.Several(m.Count, "operation matches", "operations match"), b.Which)
 	}
 	for _, left := range operate.Causes(m.LeftOut) {
 		sum.leftOut[left.Because] += left.Count
@@ -144,33 +94,30 @@ func (c *oneOrMany) changePart(ctx context.Context, s *session, box *outbox.Outb
 		return m.Rest, nil
 	}
 	if m.Rest != "" {
-		s.note("More match than one count covers. These are the oldest, and the next part is counted after them.")
+		s.note("%s", operate.MoreToCount)
 	}
-	s.note("%s", consequences[b.Step])
-	if err := c.confirm(ctx, s, fmt.Sprintf("Go ahead and %s %s?", b.Step, operate.Several(m.Count, "operation", "operations"))); err != nil {
+	s.note("%s", b.Consequence)
+	if err := c.confirm(ctx, s, b.Question(m)); err != nil {
 		return "", err
 	}
 
-	b.From = m.From
-	reported := time.Now()
-	tally, err := box.ChangeAll(ctx, b, func(so outbox.Tally) {
-		if time.Since(reported) >= progressEvery {
-			reported = time.Now()
-			s.note("%s of %s so far.", humanize.Comma(so.Changed+so.Refused), humanize.Comma(m.Count))
-		}
+	b.Order.From = m.From
+	report := s.progress()
+	tally, err := box.ChangeAll(ctx, b.Order, func(so outbox.Tally) {
+		report("%s of %s so far.", humanize.Comma(so.Changed+so.Refused), humanize.Comma(m.Count))
 	})
 	sum.Add(tally)
 	sum.matched += m.Count
 	return m.Rest, err
 }
 
-func (s *session) tally(step outbox.Step, sum bulkSum) error {
+func (s *session) tally(step operate.BulkStep, sum bulkSum) error {
 	if s.json {
 		became := map[outbox.State]int64{} // never null
 		maps.Copy(became, sum.Became)
 		return s.out.json(tallyJSON{sum.matched, sum.Changed, became, sum.Refused, operate.Causes(sum.Reasons), operate.Causes(sum.leftOut)})
 	}
-	s.out.line("%s; %s refused.", operate.Outcome(step, sum.Tally), humanize.Comma(sum.Refused))
+	s.out.line("%s; %s refused.", step.Outcome(sum.Tally), humanize.Comma(sum.Refused))
 	for _, refusal := range operate.Causes(sum.Reasons) {
 		s.out.line("  %s", refusal)
 	}

@@ -2,11 +2,11 @@ package main
 
 import (
 	"context"
-	"fmt"
 	"os/user"
-	"slices"
 	"strings"
 	"time"
+
+	"github.com/alecthomas/kong"
 
 	"github.com/retry/retry"
 	"github.com/retry/retry/durable/internal/operate"
@@ -34,6 +34,16 @@ type reasonFlags struct {
 	operatorFlag
 }
 
+// operator opens the outbox for the person who gave the flags.
+func (f reasonFlags) operator(ctx context.Context, s *session) (o operate.Operator, err error) {
+	if o.Name, err = f.name(); err != nil {
+		return o, err
+	}
+	o.Accounts = outbox.AllAccounts()
+	o.Box, err = s.outbox(ctx, writing)
+	return o, err
+}
+
 // changeFlags are those of every change to one operation or key.
 type changeFlags struct {
 	Revision int64 `required:"" placeholder:"N" help:"The revision that show gave. If the record has moved on, nothing is changed."`
@@ -55,14 +65,11 @@ func (f verdictFlags) Validate() error {
 	return nil
 }
 
-func (f verdictFlags) effect() retry.Effect {
-	switch {
-	case f.Happened:
-		return retry.EffectApplied
-	case f.NotHappened:
-		return retry.EffectNone
+func (f verdictFlags) choice() string {
+	if f.Happened {
+		return operate.Happened
 	}
-	return retry.EffectUnknown
+	return operate.NotHappened
 }
 
 // operationChange is what the changes to one operation share.
@@ -71,56 +78,43 @@ type operationChange struct {
 	changeFlags
 }
 
-// apply asks about the named choice, calls change to make it, and prints the result.
-func (c *operationChange) apply(ctx context.Context, s *session, choice string, change func(*outbox.Outbox, outbox.Change) (outbox.Record, error)) error {
-	by, err := c.name()
+// Run takes the choice from the name of the command.
+func (c *operationChange) Run(ctx context.Context, s *session, line *kong.Context) error {
+	return c.give(ctx, s, operate.Order{Choice: line.Selected().Name})
+}
+
+// give completes an order from the flags, asks about it, gives it, and prints the result.
+func (c *operationChange) give(ctx context.Context, s *session, order operate.Order) error {
+	order.Revision, order.Why = c.Revision, c.Why
+	o, err := c.operator(ctx, s)
 	if err != nil {
 		return err
 	}
-	box, err := s.outbox(ctx, writing)
+	r, err := o.Box.Inspect(ctx, o.Accounts, retry.Key(c.ID))
 	if err != nil {
 		return err
 	}
-	r, err := box.Inspect(ctx, outbox.AllAccounts(), retry.Key(c.ID))
+	question, err := order.Check(r, time.Now())
+	switch {
+	case err != nil, question == "":
+	case order.Choice == operate.Erase:
+		s.note("%s", question)
+		err = c.confirm(ctx, s, "Go ahead and erase it?")
+	default:
+		err = c.confirmAtTerminal(ctx, s, question)
+	}
 	if err != nil {
 		return err
 	}
-	if err := c.ask(ctx, s, r, choice); err != nil {
+	if r, err = o.Give(ctx, r, order); err != nil {
 		return err
 	}
-	if r, err = change(box, outbox.Change{Account: r.Account, ID: r.ID, Revision: c.Revision, By: by, Why: c.Why}); err != nil {
-		return err
-	}
-	if r = s.visible(r); s.json {
+	if r = operate.Shown(r, s.hidden); s.json {
 		return s.out.json(detailOf(r, time.Now()))
 	}
 	s.out.line("Recorded. %s is %s, at revision %d.", r.ID, r.State, r.Revision)
 	s.out.answer(operate.AnswerFor(r, time.Now()))
 	return nil
-}
-
-// ask says what follows from a choice, and asks. It leaves to the outbox what that will refuse.
-func (c *operationChange) ask(ctx context.Context, s *session, r outbox.Record, choice string) error {
-	choices := operate.Choices(r)
-	if choice == operate.Drop && r.CancelRequested { // they are then one choice
-		choice = operate.NotHappened
-	}
-	i := slices.IndexFunc(choices, func(c operate.Choice) bool { return c.Name == choice })
-	switch {
-	case r.Revision != c.Revision:
-		return fmt.Errorf("%w: it is at revision %d, not %d, and is %s", outbox.ErrChanged, r.Revision, c.Revision, r.State)
-	case i < 0:
-		return nil
-	}
-	what := fmt.Sprintf("The key %q of action %q, in account %q, is %s. %s", r.Key, r.Action, r.Account, r.State, choices[i].Consequence)
-	if objection := operate.Objection(r, time.Now()); objection != "" && choices[i].DeniesEffect() {
-		what += " " + objection
-	}
-	if choice != operate.Erase {
-		return c.confirmAtTerminal(ctx, s, what)
-	}
-	s.note("%s", what)
-	return c.confirm(ctx, s, "Go ahead and erase it?")
 }
 
 type resolveCommand struct {
@@ -134,14 +128,7 @@ func (c *resolveCommand) Run(ctx context.Context, s *session) error {
 	if c.NotHappened && c.Reference != "" {
 		return usage("--reference goes only with --happened")
 	}
-	choice := operate.NotHappened
-	if c.Happened {
-		choice = operate.Happened
-	}
-	return c.apply(ctx, s, choice, func(box *outbox.Outbox, change outbox.Change) (outbox.Record, error) {
-		change.Force = c.Force
-		return box.Resolve(ctx, change, c.effect(), strings.TrimSpace(c.Reference))
-	})
+	return c.give(ctx, s, operate.Order{Choice: c.choice(), Reference: c.Reference, Force: c.Force})
 }
 
 type dropCommand struct {
@@ -150,29 +137,5 @@ type dropCommand struct {
 }
 
 func (c *dropCommand) Run(ctx context.Context, s *session) error {
-	return c.apply(ctx, s, operate.Drop, func(box *outbox.Outbox, change outbox.Change) (outbox.Record, error) {
-		change.Force = c.Force
-		return box.Drop(ctx, change)
-	})
-}
-
-// An order is a method of the outbox that needs nothing but a Change.
-type order func(*outbox.Outbox, context.Context, outbox.Change) (outbox.Record, error)
-
-func (c *operationChange) give(ctx context.Context, s *session, choice string, o order) error {
-	return c.apply(ctx, s, choice, func(box *outbox.Outbox, change outbox.Change) (outbox.Record, error) {
-		return o(box, ctx, change)
-	})
-}
-
-type settleCommand struct{ operationChange }
-
-func (c *settleCommand) Run(ctx context.Context, s *session) error {
-	return c.give(ctx, s, operate.Settle, (*outbox.Outbox).Settle)
-}
-
-type eraseCommand struct{ operationChange }
-
-func (c *eraseCommand) Run(ctx context.Context, s *session) error {
-	return c.give(ctx, s, operate.Erase, (*outbox.Outbox).Erase)
+	return c.give(ctx, s, operate.Order{Choice: operate.Drop, Force: c.Force})
 }

@@ -60,7 +60,7 @@ func TestRefusalsChangeNothing(t *testing.T) {
 	d.change("resolve --happened=false", r).fails(2, "either --happened or --not-happened")
 	d.change("resolve --happened --not-happened", r).fails(2, "--not-happened")
 	d.change("resolve --not-happened --reference x", r).fails(2, "only with --happened")
-	d.change("resolve --happened", r, "--why", " ").fails(2, "retryctl: --why is empty")
+	d.run(fmt.Sprint("resolve --happened --why= ", r.ID, " --revision ", r.Revision)).fails(2, "retryctl: --why is empty")
 	d.run("resolve --happened --why checked", string(r.ID)).fails(2, "--revision")
 	d.change("cancel", outbox.Record{ID: outbox.ID("acme", "publish", "absent"), Revision: 1}).fails(3, "no such operation")
 	d.change("resolve --happened", outbox.Record{ID: r.ID}).fails(4, "not 0")
@@ -94,9 +94,9 @@ func TestUsage(t *testing.T) {
 		"inbox list --state=,":                "--state is empty",
 		"list --limit 0":                      "want 1 to 1000",
 		"list --limit 1001":                   "want 1 to 1000",
-		"list --account=":                     "--account is empty",
-		"counts --account=":                   "--account is empty",
-		"serve --listen 0 --account=":         "--account is empty",
+		"list --account=":                     "--account: it is empty",
+		"counts --account=":                   "--account: it is empty",
+		"serve --listen 0 --account=":         "--account: it is empty",
 		"inbox list --limit 0":                "want 1 to 1000",
 		"inbox show --account acme -- \u200b": "visible ASCII",
 		"list --after 7":                      "--after is not the cursor of a page",
@@ -115,7 +115,7 @@ func TestAnOperationThatNoWorkerSettlesIsShownAndCanBeSettled(t *testing.T) {
 		d.change("settle", r).fails(5, "cannot settle")
 		d.change("cancel", r).ok()
 		assert.Equal(t, []string{"cancelled,unsettled"}, d.run("list --unsettled").column(1))
-		assert.Contains(t, d.run("counts").stderr, "1 still wait for OnSettle")
+		assert.Contains(t, d.run("counts").stderr, "1 operation waits for the OnSettle hook")
 
 		d.change("settle", d.Get(r), "--operator", "ada").ok()
 		assert.Equal(t, []string{"cancelled", "succeeded"}, d.run("list").column(1))

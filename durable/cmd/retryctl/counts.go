@@ -1,17 +1,16 @@
 package main
 
 import (
+	"cmp"
 	"context"
-	"time"
 
 	"github.com/retry/retry/durable/internal/operate"
-	"github.com/retry/retry/durable/outbox"
 )
 
 type countsCommand struct{ filterFlags }
 
 func (c *countsCommand) Run(ctx context.Context, s *session) error {
-	filter, err := c.toShow(s)
+	filter, err := c.filter().Read()
 	if err != nil {
 		return err
 	}
@@ -26,11 +25,10 @@ func (c *countsCommand) Run(ctx context.Context, s *session) error {
 	if s.json {
 		return s.out.json(countsJSON{countsOf(counts)})
 	}
-	var total int64
 	s.out.row("STATE", "COUNT", "OLDEST")
 	for _, count := range counts {
 		oldest := "-"
-		if total += count.Count; count.Count > 0 {
+		if count.Count > 0 {
 			oldest = operate.Age(count.Oldest)
 		}
 		s.out.row(count.State, operate.Count(count), oldest)
@@ -38,23 +36,17 @@ func (c *countsCommand) Run(ctx context.Context, s *session) error {
 	if err := s.out.flush(); err != nil { // the notes go below the table
 		return err
 	}
-	if total == 0 && c.named() {
-		s.noMatch("operation", true)
+	total := operate.Total(counts)
+	if total.All == 0 && c.filter().Within() != "" {
+		s.noMatch("operation", c.filter())
 	}
-	if n := operate.Unsettled(counts); n > 0 {
-		s.note("Of those in a final state, %d still wait for OnSettle: see list --unsettled.", n)
+	if total.Unsettled > 0 {
+		s.note("%s: see list --unsettled.", total.Waiting())
 	}
-	if late := operate.Late(overdue(counts)); late != "" {
-		s.note("Work is overdue by %s. Check that a worker is running for each version in retryctl actions.", late)
+	if total.Overdue != "" {
+		s.note("%s See retryctl actions.", total.NoWorker())
 	}
 	return nil
-}
-
-func overdue(counts []outbox.Count) (longest time.Duration) {
-	for _, c := range counts {
-		longest = max(longest, c.Overdue)
-	}
-	return longest
 }
 
 type actionsCommand struct{ accountFlags }
@@ -71,7 +63,7 @@ func (c *actionsCommand) Run(ctx context.Context, s *session) error {
 	case s.json:
 		return s.out.json(actionsJSON{each(actions, actionOf)})
 	case len(actions) == 0:
-		s.noMatch("unsettled operation", len(c.Account) > 0)
+		s.noMatch("unsettled operation", c.filter())
 		return nil
 	}
 	s.out.row("VERSION", "UNCERTAIN", "BLOCKED", "SENDING", "ACCEPTED", "PENDING", "UNSETTLED", "OVERDUE", "ACTION")
@@ -80,14 +72,7 @@ func (c *actionsCommand) Run(ctx context.Context, s *session) error {
 		for _, count := range a.Counts {
 			cells = append(cells, operate.Count(count))
 		}
-		s.out.row(append(cells, orDash(operate.Late(overdue(a.Counts))), a.Action)...)
+		s.out.row(append(cells, cmp.Or(operate.Total(a.Counts).Overdue, "-"), a.Action)...)
 	}
 	return nil
-}
-
-func orDash(cell string) string {
-	if cell == "" {
-		return "-"
-	}
-	return cell
 }

@@ -21,7 +21,8 @@
 // # Input
 //
 // Names must match exactly. States may be in any letter case, with commas between.
-// An empty filter, as from an unset variable, is refused by a command that changes many.
+// An empty filter, as from an unset variable, is refused. So is a flag that is given
+// twice, unless it takes a list, as --state does.
 // Numbers are decimal, so 010 is ten.
 // Write an age as 12h, 30d, "2 weeks" or 6mo; a month is 31 days and a year 366.
 // 6m is refused, because it could be minutes or months.

@@ -49,7 +49,7 @@ func TestInboxListShowAndPrune(t *testing.T) {
 		assert.Equal(t, []string{"stuck", "busy", "binary", "done"}, d.run("inbox list --limit 1 --all").column(0))
 		assert.Equal(t, []string{"busy"}, d.run("inbox list --account acme --state UNCERTAIN,Released").column(0))
 		d.run("inbox list --state pending").fails(2, "uncertain running released completed")
-		d.run("inbox list --account=").fails(2, "--account is empty")
+		d.run("inbox list --account=").fails(2, "--account: it is empty")
 		assert.Equal(t, d.run("inbox list --account acme").ok(), d.run("inbox list --account acme --account nobody").ok())
 
 		assert.Contains(t, d.run("inbox show done --account acme").ok(), "201 Created\n  Content-Type: text/plain\n  order 7\n")
@@ -81,12 +81,12 @@ func TestInboxResolve(t *testing.T) {
 		d.resolveKey("happened", "").fails(2, "either --happened or --not-happened")
 		d.resolveKey("happened", "--happened --body {order:7}").fails(2, "--body is not JSON")
 		d.resolveKey("happened", "--happened --body x --content-type /").fails(2, "--content-type")
-		d.resolveKey("happened", "--happened --body", "").fails(2, "--body is empty")
+		d.resolveKey("happened", "--happened --body", "").fails(2, "--body: it is empty")
 		d.resolveKey("happened", "--happened --content-type text/plain").fails(2, "only with --body")
 		d.resolveKey("happened", "--happened --status 500").fails(2, "200 to 399")
 		d.resolveKey("happened", "--happened --status 0").fails(2, "200 to 399")
 		d.resolveKey("happened", "--not-happened --status 201").fails(2, "only with --happened")
-		d.resolveKey("happened", "--happened --revision 12345").fails(4, "changed meanwhile")
+		d.run("inbox resolve happened --account acme --why checked --happened --revision 12345").fails(4, "changed meanwhile")
 		assert.Equal(t, 500, d.receive("acme", "happened", 200, "ran again").Code)
 
 		assert.Contains(t, d.resolveKey("happened", "--happened --status 0201 --body", "\ufeff"+`{"order":7}`).ok(), "The key is completed.")

@@ -67,7 +67,7 @@ func TestResumingManyAsksFirst(t *testing.T) {
 		}
 		other := d.Add("other", "key", scenetest.ErrDenied)
 		const resume = "resume --state Blocked --account acme --why fixed --operator ada"
-		const matches = `3 operations match: blocked, in account "acme".`
+		const matches = `3 operations match: blocked in account acme.`
 
 		refused := d.run(resume)
 		refused.fails(2, matches)
@@ -79,7 +79,7 @@ func TestResumingManyAsksFirst(t *testing.T) {
 
 		asked := d.atTerminal(t.Context(), strings.NewReader(" Yes\r\n"), resume)
 		assert.Equal(t, "3 operations resumed; 0 refused.\n", asked.ok())
-		assert.Contains(t, asked.stderr, "Go ahead and resume 3 operations? [y/N]")
+		assert.Contains(t, asked.stderr, "Resume 3 operations? [y/N]")
 		assert.Equal(t, []string{string(other.ID)}, d.run("list --state blocked").column(0))
 		assert.Contains(t, d.run("show --account acme --action publish --key key-2").ok(), "ada resumed it")
 
@@ -145,7 +145,7 @@ func TestAHugeChangeIsAskedInParts(t *testing.T) {
 		return answer
 	}), "cancel --state uncertain --why over")
 	r.fails(5, "stopped after changing 1, which stay changed")
-	assert.Regexp(t, `(?s)cancel 1 operation\?.*cancel 2 operations\?`, r.stderr)
+	assert.Regexp(t, `(?s)Cancel 1 operation\?.*Cancel 2 operations\?`, r.stderr)
 
 	tally, err := d.Operators.ChangeAll(t.Context(), outbox.Bulk{
 		Step: outbox.StepCancel, Accounts: outbox.AllAccounts(), Filter: outbox.Filter{States: []outbox.State{outbox.Uncertain}}, By: "ada", Why: "over",
@@ -161,13 +161,12 @@ func TestASlipAmongSeveralNamesIsPointedOut(t *testing.T) {
 
 	resumed := d.run("resume --state blocked --account acme --account Other --account acme --why fixed --yes --json")
 	assert.Subset(t, resumed.json(), map[string]any{"matched": 1.0, "changed": 1.0})
-	assert.Contains(t, resumed.stderr, `No operation of account "Other" matches`)
+	assert.Contains(t, resumed.stderr, `No operation matches in account Other.`)
 
 	d.run("pause --action publish --account acme --account other --why outage").ok()
-	d.run("unpause --action publish --account acme --account Other --why over").fails(3, `in account "Other", so none was ended`)
+	d.run("unpause --action publish --account acme --account Other --why over").fails(3, `in account Other, action publish, so none was ended`)
 	assert.Equal(t, []string{"acme", "other"}, d.run("pauses").column(1))
 
-	assert.Contains(t, d.run("counts --action webhook --action publish").stderr, `only the last counts: "publish"`)
 	d.run("list --state failed,unsettled").fails(2, "use list --unsettled")
 }
 
@@ -175,14 +174,14 @@ func TestAPauseThatChangedNothingSaysSo(t *testing.T) {
 	d := atSQLite(t)
 	d.Add("acme", "key")
 	const pause = "pause --action publish --account acme --why outage --operator "
-	assert.Contains(t, d.run(pause+"ada").ok(), "Paused action")
+	assert.Contains(t, d.run(pause+"ada").ok(), "Paused the operations")
 	for _, operator := range []string{"ada", "bob"} {
 		again := d.run(pause + operator)
-		assert.Contains(t, again.ok(), `Nothing was changed. There is already a pause of action "publish", in account "acme".`)
+		assert.Contains(t, again.ok(), `Nothing was changed. There is already a pause in account acme, action publish.`)
 		assert.Contains(t, again.stderr, "The pause that ada began")
 	}
 	wider := d.run(pause + "bob --account other")
-	assert.Contains(t, wider.ok(), "Paused action")
+	assert.Contains(t, wider.ok(), "Paused the operations")
 	assert.Contains(t, wider.stderr, "The pause that ada began")
 }
 
@@ -206,19 +205,19 @@ func TestASlipNeverWidensAChange(t *testing.T) {
 		"cancel " + string(r.ID):                       "needs --revision",
 		"cancel --account acme":                        "give --state; you can cancel operations that are uncertain or",
 		"cancel --state=":                              "--state is empty",
-		"cancel --state succeeded":                     "cannot cancel operations that are succeeded",
-		"cancel --state pending --account=":            "--account is empty",
+		"cancel --state succeeded":                     "no operation that this filter matches can be cancelled",
+		"cancel --state pending --account=":            "--account: it is empty",
 		"cancel --state pending --action=":             "--action: it is empty",
 		"cancel --state pending --lane=":               "--lane: it is empty",
 		"cancel --state pending --workflow=":           "--workflow: it is empty",
-		"cancel --state pending --action a --action b": "--action: it takes one name",
-		"cancel --state pending --lane a --lane b":     "--lane: it takes one name",
-		"cancel --state pending --yes=false":           "add --yes",
-		"cancel --state pending --why=":                "--why is empty",
+		"cancel --state pending --action a --action b": "--action is given twice",
+		"cancel --state pending --lane a --lane b":     "--lane is given twice",
 	} {
 		command, rest, _ := strings.Cut(line, " ")
 		d.run(command+" --why over --yes "+rest).fails(2, message)
 	}
+	d.run("cancel --state pending --why over --yes=false").fails(2, "add --yes")
+	d.run("cancel --state pending --why= --yes").fails(2, "--why is empty")
 	assert.Equal(t, r.Revision, d.Get(r).Revision)
 }
 
@@ -265,8 +264,8 @@ func TestPausesAndLanes(t *testing.T) {
 		h.add(outbox.Item[string]{Account: "other", Key: "c", Payload: "eu"})
 
 		paused := d.run("pause --action webhook --lane eu --account acme --account Other --why outage --operator ada")
-		assert.Contains(t, paused.ok(), `Paused action "webhook", lane "eu", in account "acme", "Other".`)
-		assert.Equal(t, `No stored operation of account "Other" matches. Names must match exactly, in letter case and spaces too.`+"\n", paused.stderr)
+		assert.Contains(t, paused.ok(), `Paused the operations in account Other or acme, action webhook, lane eu.`)
+		assert.Equal(t, `No operation matches in account Other, action webhook, lane eu. Names must match exactly, in letter case and spaces too.`+"\n", paused.stderr)
 		assert.Equal(t, []string{"Other", "acme"}, d.run("pauses").column(1))
 		assert.Subset(t, d.run("pauses --account acme --json").json()["pauses"].([]any)[0], map[string]any{"lane": "eu", "operator": "ada", "why": "outage"})
 		assert.Equal(t, []string{"enqueued,waits:pause", "enqueued"}, d.run("list --lane eu").column(2))
@@ -279,12 +278,12 @@ func TestPausesAndLanes(t *testing.T) {
 		assert.Contains(t, d.run("lanes --lane EU").stderr, "Names must match exactly")
 		d.run("lanes --after 2").fails(2, "--after is not the cursor")
 
-		d.run("unpause --action webhook --why over").fails(3, `no such pause of exactly action "webhook", in every account`)
+		d.run("unpause --action webhook --why over").fails(3, `no such pause of exactly the operations in every account, action webhook`)
 		assert.Contains(t, d.run("unpause --action webhook --lane eu --account acme --why over").ok(), "Other", "the pause that stays")
 		assert.JSONEq(t, `{"pauses":[]}`, d.run("unpause --action webhook --lane eu --account Other --why over --json").ok())
 		assert.Nil(t, d.run("show --json", string(waiting.ID)).json()["waits_for"])
 		assert.Contains(t, d.run("pauses").stderr, "No pause matches")
-		d.run("pause --action webhook --why over --account=").fails(2, "--account is empty")
+		d.run("pause --action webhook --why over --account=").fails(2, "--account: it is empty")
 	})
 }
 
@@ -316,7 +315,7 @@ func TestCountsByActionSayWhatIsOverdue(t *testing.T) {
 
 		assert.Equal(t, "2 0 0 0 0 1 0 3h publish 0 0 1 0 0 0 0 - webhook", strings.Join(strings.Fields(d.run("actions").ok())[9:], " "))
 		assert.Len(t, d.run("actions --account other --json").json()["actions"], 1)
-		assert.Contains(t, d.run("counts").stderr, "Work is overdue by 3h")
+		assert.Contains(t, d.run("counts").stderr, "Work has been due for 3h")
 		narrowed := d.run("counts --action webhook --state blocked,pending")
 		assert.Equal(t, []string{"1", "0"}, narrowed.column(1))
 		assert.Empty(t, narrowed.stderr)

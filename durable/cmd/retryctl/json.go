@@ -55,7 +55,7 @@ type summaryJSON struct {
 }
 
 func (s *session) pageOf(page outbox.Page) operationPageJSON {
-	return operationPageJSON{each(each(page.Records, s.visible), summaryOf), orNull(page.Next)}
+	return operationPageJSON{each(page.Records, func(r outbox.Record) summaryJSON { return summaryOf(operate.Shown(r, s.hidden)) }), orNull(page.Next)}
 }
 
 type workflowJSON struct {
@@ -83,7 +83,7 @@ func summaryOf(r outbox.Record) summaryJSON {
 	s := summaryJSON{
 		ID: r.ID, Account: r.Account, Action: r.Action, Key: r.Key, PayloadVersion: r.Version, Revision: r.Revision,
 		State: r.State, Reason: r.Reason, Effect: r.Effect.String(), Attempts: r.Attempts,
-		LastError: orNull(operate.HidePasswords(r.LastError)), CancelRequested: r.CancelRequested,
+		LastError: orNull(r.LastError), CancelRequested: r.CancelRequested,
 		NextStep: orNull(r.Next), NextAt: timeOrNull(r.NextAt), InFlightUntil: timeOrNull(r.InFlightUntil),
 		Deadline: timeOrNull(r.Deadline), CreatedAt: r.CreatedAt.UTC(), UpdatedAt: r.UpdatedAt.UTC(),
 		WaitsFor: orNull(r.WaitsFor), Predecessor: orNull(r.Predecessor), NotBefore: timeOrNull(r.NotBefore),
@@ -139,7 +139,7 @@ func detailOf(r outbox.Record, now time.Time) detailJSON {
 		return entryJSON{
 			Step: e.Step, ScheduledBecause: orNull(e.Trigger), Attempt: orNull(e.Attempt), AttemptsUsed: orNull(e.Cost),
 			StartedAt: timeOrNull(e.Start), EndedAt: timeOrNull(e.End), Outcome: orNull(e.Outcome),
-			Reference: orNull(e.Reference), Error: orNull(operate.HidePasswords(e.Error)), Late: e.Late,
+			Reference: orNull(e.Reference), Error: orNull(e.Error), Late: e.Late,
 			Operator: orNull(e.By), Why: orNull(e.Why), Overruled: orNull(e.Overruled), State: e.State, Reason: e.Reason,
 		}
 	})
@@ -194,7 +194,7 @@ type keyEntryJSON struct {
 
 func keyDetailOf(r inbox.Record) keyDetailJSON {
 	d := keyDetailJSON{keyJSON: keyOf(r), History: each(r.History, func(e inbox.Entry) keyEntryJSON {
-		return keyEntryJSON{e.At.UTC(), e.Source, e.State, e.Late, orNull(e.By), orNull(operate.HidePasswords(e.Why))}
+		return keyEntryJSON{e.At.UTC(), e.Source, e.State, e.Late, orNull(e.By), orNull(e.Why)}
 	})}
 	if r.State != inbox.Completed {
 		return d

@@ -1,8 +1,8 @@
 package main
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"strings"
 	"time"
 
@@ -13,15 +13,8 @@ import (
 )
 
 type lanesCommand struct {
-	accountFlags
-	Action oneName `placeholder:"NAME" help:"Only this action."`
-	Lane   oneName `placeholder:"NAME" help:"Only this lane."`
+	laneFlags
 	pageFlags
-}
-
-// Validate is called by the parser.
-func (c *lanesCommand) Validate() error {
-	return errors.Join(c.accountFlags.Validate(), c.pageFlags.Validate())
 }
 
 func (c *lanesCommand) Run(ctx context.Context, s *session) error {
@@ -38,7 +31,7 @@ func (c *lanesCommand) Run(ctx context.Context, s *session) error {
 			return page.Next, s.out.json(lanePageJSON{each(page.Lanes, laneOf), orNull(page.Next)})
 		case !first: // the heading is out already
 		case len(page.Lanes) == 0:
-			s.noMatch("lane with unfinished operations", len(c.Account) > 0 || c.Action != "" || c.Lane != "")
+			s.noMatch("lane with unfinished operations", c.filter())
 		default:
 			s.out.row("BACKLOG", "RUNNING", "NEED-A-PERSON", "OLDEST", "HELD-BY", "ACTION", "LANE")
 		}
@@ -57,5 +50,5 @@ func heldBy(l outbox.Lane) string {
 	if !l.HeldUntil.IsZero() {
 		holds = append(holds, "receiver:"+operate.Age(time.Until(l.HeldUntil)))
 	}
-	return orDash(strings.Join(holds, ","))
+	return cmp.Or(strings.Join(holds, ","), "-")
 }

@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"errors"
 	"strings"
 	"time"
 
@@ -49,13 +48,8 @@ type listCommand struct {
 	pageFlags
 }
 
-// Validate is called by the parser.
-func (c *listCommand) Validate() error {
-	return errors.Join(c.accountFlags.Validate(), c.pageFlags.Validate())
-}
-
 func (c *listCommand) Run(ctx context.Context, s *session) error {
-	filter, err := c.toShow(s)
+	filter, err := c.filter().Read()
 	if err != nil {
 		return err
 	}
@@ -73,7 +67,7 @@ func (c *listCommand) Run(ctx context.Context, s *session) error {
 		case s.json:
 			return page.Next, s.out.json(s.pageOf(page))
 		case first && len(page.Records) == 0:
-			s.noMatch("operation", c.named())
+			s.noMatch("operation", c.filter())
 		default:
 			s.out.operations(page.Records, first)
 		}
@@ -109,25 +103,6 @@ func reasonCell(r outbox.Record) string {
 	return string(r.Reason)
 }
 
-// anyOperation reports whether f keeps an operation of the accounts, and says so if it does not.
-func (s *session) anyOperation(ctx context.Context, box *outbox.Outbox, accounts accountFlags, f outbox.Filter, what string) (bool, error) {
-	f.Limit = 1
-	page, err := box.List(ctx, accounts.scope(), f)
-	if err == nil && len(page.Records) == 0 {
-		if len(accounts.Account) > 0 {
-			what += " of " + accounts.inWords()
-		}
-		s.noMatch(what, true)
-	}
-	return len(page.Records) > 0, err
-}
-
-func (s *session) noMatch(what string, named bool) {
-	if named {
-		s.note("No %s matches. Names must match exactly, in letter case and spaces too.", what)
-	} else {
-		s.note("No %s matches.", what)
-	}
-}
+func (s *session) noMatch(what string, f operate.Filter) { s.note("%s", f.NoMatch(what)) }
 
 func ageOf(t time.Time) string { return operate.Age(time.Since(t)) }

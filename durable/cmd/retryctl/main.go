@@ -9,8 +9,8 @@ import (
 	"os/signal"
 	"reflect"
 	"runtime/debug"
-	"strings"
 	"syscall"
+	"time"
 
 	"github.com/alecthomas/kong"
 	"github.com/mattn/go-isatty"
@@ -44,11 +44,11 @@ type commandLine struct {
 	Show     showCommand     `cmd:"" help:"Say whether another click is safe, with the evidence."`
 	Resolve  resolveCommand  `cmd:"" help:"Record whether an uncertain or blocked operation happened. If not, it is sent again."`
 	Drop     dropCommand     `cmd:"" help:"Record that an uncertain or blocked operation did not happen, and do not send it."`
-	Resume   resumeCommand   `cmd:"" help:"Set blocked or uncertain operations going again. Each is sent only if that is safe."`
-	Cancel   cancelCommand   `cmd:"" help:"Stop operations. This does not stop the receiver."`
-	Replay   replayCommand   `cmd:"" help:"Send failed operations again, under the same ID, if their action allows it."`
-	Settle   settleCommand   `cmd:"" help:"Give up the OnSettle hook of a finished operation, if it can never succeed."`
-	Erase    eraseCommand    `cmd:"" help:"Remove a settled operation's payload and error texts, for good."`
+	Resume   oneOrMany       `cmd:"" help:"Set blocked or uncertain operations going again. Each is sent only if that is safe."`
+	Cancel   oneOrMany       `cmd:"" help:"Stop operations. This does not stop the receiver."`
+	Replay   oneOrMany       `cmd:"" help:"Send failed operations again, under the same ID, if their action allows it."`
+	Settle   operationChange `cmd:"" help:"Give up the OnSettle hook of a finished operation, if it can never succeed."`
+	Erase    operationChange `cmd:"" help:"Remove a settled operation's payload and error texts, for good."`
 	Pause    pauseCommand    `cmd:"" help:"Keep an action's steps from starting, in every process."`
 	Unpause  unpauseCommand  `cmd:"" help:"End a pause."`
 	Pauses   pausesCommand   `cmd:"" help:"List the pauses in force."`
@@ -105,9 +105,7 @@ func run(ctx context.Context, args []string, keyboard io.Reader, stdout, stderr 
 		source: line.DB, schema: line.Schema, json: line.JSON, hidden: line.HidePayloads,
 		keyboard: keyboard, out: newPrinter(stdout), stderr: stderr, secrets: secretsIn(args),
 	}
-	if err != nil {
-		err = parseError(err)
-	} else {
+	if err = parseError(command, err); err == nil {
 		err = errors.Join(command.Run(s), s.out.flush(), s.close())
 	}
 	if err == nil {
@@ -133,6 +131,17 @@ func (s *session) note(format string, args ...any) {
 	fmt.Fprintln(s.stderr, operate.Visible(s.secrets.hide(fmt.Sprintf(format, args...))))
 }
 
+// progress returns a note that is written at most once a second.
+func (s *session) progress() func(format string, args ...any) {
+	reported := time.Now()
+	return func(format string, args ...any) {
+		if time.Since(reported) >= time.Second {
+			reported = time.Now()
+			s.note(format, args...)
+		}
+	}
+}
+
 // The exit codes. Scripts rely on them.
 const (
 	exitDone        = 0
@@ -149,7 +158,7 @@ func exitCode(err error) int {
 	switch {
 	case is(retry.ErrInvalid, retry.ErrKeyRequired):
 		return exitUsage
-	case is(outbox.ErrNotFound, inbox.ErrNotFound), errors.Is(err, errNoPause):
+	case is(outbox.ErrNotFound, inbox.ErrNotFound), errors.Is(err, operate.ErrNoPause):
 		return exitNotFound
 	case is(outbox.ErrChanged, inbox.ErrChanged):
 		return exitChanged
@@ -159,31 +168,16 @@ func exitCode(err error) int {
 	return exitFailed
 }
 
-func usage(format string, args ...any) error {
-	return fmt.Errorf("%w: %s", retry.ErrInvalid, fmt.Sprintf(format, args...))
-}
-
-// inFlagTerms turns the libraries' names for their arguments into ours.
-var inFlagTerms = strings.NewReplacer(
-	retry.ErrInvalid.Error()+": outbox: ", "", retry.ErrInvalid.Error()+": inbox: ", "", retry.ErrInvalid.Error()+": ", "",
-	retry.ErrKeyRequired.Error(), "the key is empty",
-	"Change.Why", "--why", "Change.By", "--operator", "Change.Revision", "--revision",
-	"set Change.Force", "add --force", "Bulk.Why", "--why", "Bulk.By", "--operator", "Pause.Why", "--why", "Pause.By", "--operator",
-	"Pause.Action", "--action", "Pause.Lane", "--lane", "Pause.Accounts", "--account",
-	"LaneFilter.After is not the Next of a page", "--after is not the cursor of a page",
-	"LaneFilter.Action", "--action", "LaneFilter.Name", "--lane", "Filter.Lane", "--lane", "Filter.Workflow", "--workflow",
-	"Filter.Action", "--action", "Filter.Account", "--account",
-	"Filter.After is not the Next of a page", "--after is not the cursor of a page",
-	":\n\t", ": ", "\n\t", "; ", "\n", "; ",
-)
+func usage(format string, args ...any) error { return operate.Invalid(format, args...) }
 
 // describe returns err on one line.
 func (s *session) describe(err error) string {
-	text := inFlagTerms.Replace(s.secrets.hide(err.Error()))
-	text = strings.TrimPrefix(strings.TrimPrefix(text, "outbox: "), "inbox: ")
+	text := operate.InFlags(s.secrets.hide(err.Error()))
 	switch code := exitCode(err); {
-	case code == exitNotFound && !errors.Is(err, errNoPause):
-		text += "; settled records can be pruned, so this does not show that it never happened"
+	case errors.Is(err, operate.ErrNoPause):
+		text += "; give --action, --account and --lane exactly as retryctl pauses lists them"
+	case code == exitNotFound:
+		text += ". " + operate.MayBePruned
 	case code == exitChanged:
 		text += "; nothing was changed, so show it again and decide afresh"
 	}

@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 
@@ -12,37 +11,27 @@ import (
 
 // pauseFlags name a pause.
 type pauseFlags struct {
-	Action oneName `required:"" placeholder:"NAME" help:"The action, in all its versions."`
-	Lane   oneName `placeholder:"NAME" help:"Only this lane."`
+	Action filled `required:"" placeholder:"NAME" help:"The action, in all its versions."`
+	Lane   filled `placeholder:"NAME" help:"Only this lane."`
 	accountFlags
 	reasonFlags
 }
 
-func (f *pauseFlags) open(ctx context.Context, s *session) (*outbox.Outbox, outbox.Pause, error) {
-	by, err := f.name()
-	if err != nil {
-		return nil, outbox.Pause{}, err
-	}
-	box, err := s.outbox(ctx, writing)
-	return box, outbox.Pause{Action: string(f.Action), Accounts: f.scope(), Lane: string(f.Lane), By: by, Why: f.Why}, err
-}
-
-func (f *pauseFlags) inWords() string {
-	return fmt.Sprintf("action %q%s, in %s", f.Action, f.Lane.inWords("lane"), f.accountFlags.inWords())
-}
-
-// inForce returns the pauses that the action has.
-func (f *pauseFlags) inForce(ctx context.Context, box *outbox.Outbox) ([]outbox.Paused, error) {
-	pauses, err := box.Pauses(ctx, outbox.AllAccounts())
-	return slices.DeleteFunc(pauses, func(p outbox.Paused) bool { return p.Action != string(f.Action) }), err
+func (f *pauseFlags) filter() operate.Filter {
+	return laneFlags{f.accountFlags, f.Action, f.Lane}.filter()
 }
 
 // report prints what was done, and the action's pauses.
-func (f *pauseFlags) report(s *session, done string, pauses []outbox.Paused) error {
+func (f *pauseFlags) report(ctx context.Context, s *session, o operate.Operator, done string) error {
+	pauses, err := o.Box.Pauses(ctx, o.Accounts)
+	if err != nil {
+		return fmt.Errorf("it is done, but: %w", err)
+	}
+	pauses = slices.DeleteFunc(pauses, func(p outbox.Paused) bool { return p.Action != string(f.Action) })
 	if s.json {
 		return s.out.json(pausesJSON{each(pauses, pauseOf)})
 	}
-	s.out.line("%s %s.", done, s.secrets.hide(f.inWords()))
+	s.out.line("%s%s.", done, s.secrets.hide(o.Reach(f.filter())))
 	if len(pauses) > 0 {
 		s.out.heading("The action's pauses in force")
 		s.out.pauses(pauses)
@@ -53,74 +42,45 @@ func (f *pauseFlags) report(s *session, done string, pauses []outbox.Paused) err
 type pauseCommand struct{ pauseFlags }
 
 func (c *pauseCommand) Run(ctx context.Context, s *session) error {
-	box, pause, err := c.open(ctx, s)
+	o, err := c.operator(ctx, s)
 	if err != nil {
 		return err
 	}
 	// A pause may come before its operations, but a mistyped name would stop nothing, unseen.
-	for _, part := range c.apart() {
-		switch found, err := s.anyOperation(ctx, box, part, outbox.Filter{Action: pause.Action, Lane: pause.Lane}, "stored operation"); {
-		case err != nil:
-			return err
-		case !found && slices.ContainsFunc(append([]string{pause.Action, pause.Lane}, part.Account...), connectionString.MatchString):
+	unmatched, err := o.Unmatched(ctx, c.filter())
+	if err != nil {
+		return err
+	}
+	for _, part := range unmatched {
+		s.noMatch("operation", part)
+		if slices.ContainsFunc(append(part.Accounts, part.Action, part.Lane), connectionString.MatchString) {
 			return usage("nothing was paused, because a name that no operation has looks like a connection string, which would be stored")
 		}
 	}
-	before, err := c.inForce(ctx, box)
+	began, stay, err := o.Pause(ctx, c.filter(), c.Why)
 	if err != nil {
 		return err
 	}
-	if err := box.Pause(ctx, pause); err != nil {
-		return err
+	for _, p := range stay {
+		s.note("%s", operate.Stays(p))
 	}
-	after, err := c.inForce(ctx, box)
-	if err != nil {
-		return fmt.Errorf("it is done, but: %w", err)
+	if !began {
+		return c.report(ctx, s, o, "Nothing was changed. There is already a pause")
 	}
-	done := "Nothing was changed. There is already a pause of"
-	for _, p := range after {
-		switch {
-		case !c.names(p):
-		case p.By == pause.By && p.Why == pause.Why && !slices.Contains(before, p):
-			done = "Paused"
-		default:
-			s.note("The pause that %s began at %s stays as it is, with its reason.", p.By, operate.Time(p.Since))
-		}
-	}
-	return c.report(s, done, after)
+	return c.report(ctx, s, o, "Paused the operations")
 }
-
-var errNoPause = errors.New("there is no such pause")
 
 type unpauseCommand struct{ pauseFlags }
 
 func (c *unpauseCommand) Run(ctx context.Context, s *session) error {
-	box, pause, err := c.open(ctx, s)
+	o, err := c.operator(ctx, s)
 	if err != nil {
 		return err
 	}
-	pauses, err := c.inForce(ctx, box)
-	if err != nil {
+	if err := o.Unpause(ctx, c.filter(), c.Why); err != nil {
 		return err
 	}
-	for _, part := range c.apart() {
-		one := pauseFlags{Action: c.Action, Lane: c.Lane, accountFlags: part}
-		if !slices.ContainsFunc(pauses, one.names) {
-			return fmt.Errorf("%w of exactly %s, so none was ended; give --action, --account and --lane as retryctl pauses lists them", errNoPause, one.inWords())
-		}
-	}
-	if err := box.Unpause(ctx, pause); err != nil {
-		return err
-	}
-	if pauses, err = c.inForce(ctx, box); err != nil {
-		return fmt.Errorf("it is done, but: %w", err)
-	}
-	return c.report(s, "Ended the pause of", pauses)
-}
-
-// names reports whether p is one of the pauses that the flags name.
-func (f *pauseFlags) names(p outbox.Paused) bool {
-	return p.Action == string(f.Action) && p.Lane == string(f.Lane) && (len(f.Account) == 0 && p.Account == "" || slices.Contains(f.Account, p.Account))
+	return c.report(ctx, s, o, "Ended the pause")
 }
 
 type pausesCommand struct{ accountFlags }
@@ -136,7 +96,7 @@ func (c *pausesCommand) Run(ctx context.Context, s *session) error {
 	case s.json:
 		return s.out.json(pausesJSON{each(pauses, pauseOf)})
 	case len(pauses) == 0:
-		s.noMatch("pause", len(c.Account) > 0)
+		s.noMatch("pause", c.filter())
 	default:
 		s.out.pauses(pauses)
 	}

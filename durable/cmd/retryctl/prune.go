@@ -33,13 +33,8 @@ func (f pruneFlags) prune(ctx context.Context, s *session, record string, box pr
 		if err := f.confirm(ctx, s, "Go ahead and delete "+several+"?"); err != nil {
 			return err
 		}
-		reported := time.Now()
-		deleted, err = prune(ctx, func(deleted int) {
-			if time.Since(reported) >= progressEvery {
-				reported = time.Now()
-				s.note("Deleted %s so far.", humanize.Comma(int64(deleted)))
-			}
-		})
+		report := s.progress()
+		deleted, err = prune(ctx, func(deleted int) { report("Deleted %s so far.", humanize.Comma(int64(deleted))) })
 	}
 	switch {
 	case err != nil:
@@ -53,8 +48,6 @@ func (f pruneFlags) prune(ctx context.Context, s *session, record string, box pr
 	}
 	return nil
 }
-
-const progressEvery = time.Second
 
 type pruneCommand struct{ pruneFlags }
 

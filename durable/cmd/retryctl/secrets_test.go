@@ -96,7 +96,10 @@ func TestAMisplacedConnectionStringIsNotPrinted(t *testing.T) {
 	d.Add("acme", "waiting")
 	slip := func(line, source string) {
 		args := each(strings.Fields(line), func(word string) string { return strings.Replace(word, "@", source, 1) })
-		d.run("", args...).keepsTheSecret(args)
+		if !strings.HasPrefix(line, "migrate --db") {
+			args = append([]string{"--db", d.Source}, args...)
+		}
+		retryctl(t, args...).keepsTheSecret(args)
 	}
 	forEachConnectionString(t, func(source, _ string) {
 		slip("list --limit @", source)
@@ -104,7 +107,7 @@ func TestAMisplacedConnectionStringIsNotPrinted(t *testing.T) {
 	})
 	for _, line := range []string{
 		"@", "list @", "show @", "list --db@", "list -@", "list --json=@", "list --after @", "list --account --db=@",
-		"list --action @ --action b", "prune --older-than @", "serve --listen @", "migrate --sql @", "workflow @ --account acme",
+		"list --action @", "prune --older-than @", "serve --listen @", "migrate --sql @", "workflow @ --account acme",
 		"show --account @ --action a --key k", "inbox show @ --account acme", "unpause --why w --action @",
 		"cancel --why w --state pending --account acme --account=@", "migrate --db user=app --schema @",
 	} {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/retry/retry"
@@ -12,29 +11,11 @@ import (
 	"github.com/retry/retry/durable/outbox"
 )
 
-// operationID is an ID in its stored form.
-type operationID retry.Key
-
-// UnmarshalText refuses a key or part of an ID, for which "not found" would mislead.
-func (id *operationID) UnmarshalText(text []byte) error {
-	key, ok := operate.ID(string(text))
-	if !ok {
-		return errors.New("that is not an operation's ID, which is a UUID; to find one by its key, use show --account --action --key")
-	}
-	*id = operationID(key)
-	return nil
-}
-
-// pasted is a key, perhaps with the space that came along when it was copied.
-type pasted string
-
-func (p pasted) key() retry.Key { return retry.Key(strings.TrimSpace(string(p))) }
-
 type showCommand struct {
 	ID      operationID `arg:"" optional:"" help:"The operation's ID. Or give its account, action and key."`
 	Account string      `and:"identity" placeholder:"NAME" help:"The operation's account."`
 	Action  string      `and:"identity" placeholder:"NAME" help:"The operation's action."`
-	Key     pasted      `and:"identity" placeholder:"KEY" help:"The application's key for it."`
+	Key     string      `and:"identity" placeholder:"KEY" help:"The application's key for it."`
 }
 
 func (c *showCommand) Run(ctx context.Context, s *session) error {
@@ -43,7 +24,7 @@ func (c *showCommand) Run(ctx context.Context, s *session) error {
 		return usage("give either an ID, or --account, --action and --key")
 	}
 	if id == "" {
-		id = outbox.ID(c.Account, c.Action, c.Key.key())
+		id = outbox.ID(c.Account, c.Action, operate.Key(c.Key))
 	}
 	box, err := s.outbox(ctx, reading)
 	if err != nil {
@@ -51,21 +32,18 @@ func (c *showCommand) Run(ctx context.Context, s *session) error {
 	}
 	r, err := box.Inspect(ctx, outbox.AllAccounts(), id)
 	if errors.Is(err, outbox.ErrNotFound) && c.ID == "" {
-		return fmt.Errorf("%w with exactly the account %q, action %q and key %q", err, c.Account, c.Action, c.Key.key())
+		return fmt.Errorf("%w with exactly the account %q, action %q and key %q", err, c.Account, c.Action, operate.Key(c.Key))
 	}
 	if err != nil {
 		return err
 	}
-	r, now := s.visible(r), time.Now()
+	r, now := operate.Shown(r, s.hidden), time.Now()
 	if s.json {
 		return s.out.json(detailOf(r, now))
 	}
 
 	s.out.answer(operate.AnswerFor(r, now))
-	s.out.row()
-	for _, f := range operate.Facts(r, now) {
-		s.out.row(f.Label, f.Value)
-	}
+	s.out.facts(operate.Facts(r, now))
 	s.out.heading("Payload, version %d", r.Version)
 	switch {
 	case r.Erased:
@@ -87,6 +65,13 @@ func (p *printer) answer(a operate.Answer) {
 		p.row("Still unknown:", unknown)
 	}
 	p.row("What next:", a.Next)
+}
+
+func (p *printer) facts(facts []operate.Fact) {
+	p.row()
+	for _, f := range facts {
+		p.row(f.Label, f.Value)
+	}
 }
 
 func (p *printer) timeline(events []operate.Event) {
@@ -121,7 +106,7 @@ func (p *printer) choices(r outbox.Record, now time.Time) {
 		}
 		p.line("  retryctl %s --revision %d --why ''", command, r.Revision)
 		p.line("      %s", c.Consequence)
-		if objection := operate.Objection(r, now); c.DeniesEffect() && objection != "" {
+		if objection := c.Objection(r, now); objection != "" {
 			p.line("      %s Add --force to overrule that.", objection)
 		}
 	}

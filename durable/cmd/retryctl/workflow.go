@@ -10,8 +10,8 @@ import (
 )
 
 type workflowCommand struct {
-	Workflow oneName `arg:"" help:"The workflow's name."`
-	Account  oneName `required:"" placeholder:"NAME" help:"The workflow's account."`
+	Workflow filled `arg:"" help:"The workflow's name."`
+	Account  filled `required:"" placeholder:"NAME" help:"The workflow's account."`
 	pageFlags
 }
 

@@ -1,6 +1,3 @@
-// Package operate puts an operation into words for an operator, so that the
-// console and retryctl say the same. The stored text in its answers, facts and
-// events has been through [Visible].
 package operate
 
 import (

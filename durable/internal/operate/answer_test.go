@@ -138,12 +138,13 @@ func TestChoicesSayWhatFollows(t *testing.T) {
 		{record{State: outbox.Uncertain, Effect: applied}, "happened not-happened drop resume cancel", "only if a repeat is safe", "took effect"},
 	} {
 		var names, says []string
+		var objection string
 		for _, choice := range operate.Choices(c.record) {
 			names, says = append(names, choice.Name), append(says, choice.Consequence)
+			objection += choice.Objection(c.record, now)
 		}
 		assert.Equal(t, c.names, strings.Join(names, " "))
 		assert.Contains(t, strings.Join(says, " "), c.says)
-		objection := operate.Objection(c.record, now)
 		assert.Contains(t, objection, c.objection)
 		assert.Equal(t, c.objection == "", objection == "", objection)
 	}
@@ -181,14 +182,14 @@ func TestTimeline(t *testing.T) {
 
 func TestFacts(t *testing.T) {
 	facts := map[string]string{}
-	for _, f := range operate.Facts(record{
+	for _, f := range operate.Facts(operate.Shown(record{
 		State: outbox.Accepted, Next: outbox.StepPoll, Account: "a\u202eb", HasReceipt: true, Receipt: job,
 		LastError: "dial amqp://app:p@ss@mq/x: refused", CreatedAt: past, UpdatedAt: now, Deadline: soon,
-	}, now) {
+	}, false), now) {
 		facts[f.Label] = f.Value
 	}
 	assert.Subset(t, facts, map[string]string{
-		"Account": `a\u202eb`, "Last receipt": "in progress: job-7", "Last error": "dial amqp://app:xxxxx@mq/x: refused",
+		"Account": `a\u202eb`, "Last receipt": "in progress: job-7", "Last error": "dial amqp://mq: refused",
 		"Enqueued": "2026-03-01 02:00:00 UTC (1h ago)", "Changed": "2026-03-01 03:00:00 UTC (now)", "Deadline": "2026-03-01 03:05:00 UTC (in 5m)",
 	})
 }

@@ -1,14 +1,13 @@
 package operate
 
 import (
-	"strings"
 	"time"
 
 	"github.com/retry/retry"
 	"github.com/retry/retry/durable/outbox"
 )
 
-// The names of the choices, as the console's form posts them.
+// The names of the choices, as forms and command lines spell them.
 const (
 	Happened    = "happened"
 	NotHappened = "not-happened"
@@ -20,25 +19,25 @@ const (
 	Erase       = "erase"
 )
 
-// Choice is something that an operator may do to an operation.
+// Choice is something that an operator may do to an operation or an inbox key.
 type Choice struct {
 	Name        string
 	Label       string
 	Consequence string
 }
 
-// DeniesEffect reports whether c says that the operation did not happen, and so must overrule any [Objection].
-func (c Choice) DeniesEffect() bool { return c.Name == NotHappened || c.Name == Drop }
-
-// ChoiceOf returns the name of the choice that left an operator's entry.
-func ChoiceOf(e outbox.Entry) string {
+// Objection returns, to show beforehand, the evidence that an operator must overrule
+// to choose c for r, or "" if there is none. It is the outbox that refuses.
+func (c Choice) Objection(r outbox.Record, now time.Time) string {
 	switch {
-	case markedHappened(e):
-		return Happened
-	case e.Step == outbox.StepResolve:
-		return NotHappened
+	case c.Name != NotHappened && c.Name != Drop:
+		return ""
+	case r.Objection() != "":
+		return Capitalize(r.Objection()) + "."
+	case inFlight(r, now):
+		return "An attempt may still arrive until " + Moment(r.InFlightUntil, now) + "."
 	}
-	return string(e.Step)
+	return ""
 }
 
 // Choices returns what r allows, with the usual choice for its state first.
@@ -117,18 +116,4 @@ func resuming(r outbox.Record) string {
 		text += " This undoes the cancellation."
 	}
 	return text
-}
-
-// Objection returns, to show beforehand, the evidence against saying that r did
-// not happen, or "" if there is none. It is the outbox that refuses.
-func Objection(r outbox.Record, now time.Time) string {
-	switch {
-	case !r.Allows(outbox.StepResolve):
-		return ""
-	case r.Objection() != "":
-		return strings.ToUpper(r.Objection()[:1]) + r.Objection()[1:] + "."
-	case inFlight(r, now):
-		return "An attempt may still arrive until " + Moment(r.InFlightUntil, now) + "."
-	}
-	return ""
 }

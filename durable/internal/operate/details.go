@@ -37,7 +37,7 @@ func Facts(r outbox.Record, now time.Time) []Fact {
 	}
 	facts = append(facts, receipts(r)...)
 	if r.LastError != "" {
-		facts = append(facts, Fact{"Last error", HidePasswords(r.LastError), true})
+		facts = append(facts, Fact{"Last error", r.LastError, true})
 	}
 	facts = append(facts,
 		Fact{"Attempts", strconv.Itoa(r.Attempts), false},
@@ -122,6 +122,16 @@ var outcomes = map[outbox.Outcome]string{
 	outbox.OutcomeNotRun:      "withheld",
 }
 
+var orders = map[outbox.Step]string{
+	outbox.StepResolve: "marked it as not happened",
+	outbox.StepDrop:    "marked it as not happened, and not to be sent",
+	outbox.StepResume:  "resumed it",
+	outbox.StepCancel:  "cancelled it",
+	outbox.StepReplay:  "replayed it",
+	outbox.StepErase:   "erased its payload and its error texts",
+	outbox.StepSettle:  "settled it without the OnSettle hook",
+}
+
 // Title says in one line what a step was and how it ended.
 func Title(e outbox.Entry) string { return Visible(title(e)) }
 
@@ -132,26 +142,14 @@ func title(e outbox.Entry) string {
 		return "A damaged line of history"
 	case markedHappened(e):
 		return e.By + " marked it as happened"
-	case e.Step == outbox.StepResolve:
-		return e.By + " marked it as not happened"
-	case e.Step == outbox.StepDrop:
-		return e.By + " marked it as not happened, and not to be sent"
-	case e.Step == outbox.StepResume:
-		return e.By + " resumed it"
-	case e.Step == outbox.StepCancel:
-		return e.By + " cancelled it"
-	case e.Step == outbox.StepReplay:
-		return e.By + " replayed it"
-	case e.Step == outbox.StepErase:
-		return e.By + " erased its payload and its error texts"
+	case hookFailed(e):
+		return "The OnSettle hook failed"
+	case orders[e.Step] != "":
+		return e.By + " " + orders[e.Step]
 	case e.Step == outbox.StepSupersede:
 		return "A later operation replaced it"
 	case e.Step == outbox.StepReport:
 		return "Report from the receiver: " + outcome
-	case hookFailed(e):
-		return "The OnSettle hook failed"
-	case e.Step == outbox.StepSettle:
-		return e.By + " settled it without the OnSettle hook"
 	case e.Late:
 		return fmt.Sprintf("Late report of a %s: %s", e.Step, outcome)
 	case e.Step != outbox.StepSend:
@@ -185,7 +183,7 @@ func details(e outbox.Entry) []Fact {
 	default:
 		add("Reference", e.Reference, true)
 	}
-	add("Error", HidePasswords(e.Error), true)
+	add("Error", e.Error, true)
 	add("Overruled", e.Overruled, false)
 	add("Note", e.Why, false)
 	return facts

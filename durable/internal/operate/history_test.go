@@ -13,15 +13,15 @@ import (
 
 func TestSecretsInURLsAreMasked(t *testing.T) {
 	for stored, want := range map[string]string{
-		`Get "https://api.example/v1?api_key=s3cret&page=2": EOF`: `Get "https://api.example/v1?api_key=xxxxx&page=xxxxx": EOF`,
+		`Get "https://api.example/v1?api_key=s3cret&page=2": EOF`: `Get "https://api.example": EOF`,
 		`POST /hook?X-Amz-Signature=a:b%2F: 403`:                  `POST /hook?X-Amz-Signature=xxxxx: 403`,
-		`sent to https://id.example/#access_token=s3cret, twice`:  `sent to https://id.example/#access_token=xxxxx, twice`,
-		`clone https://s3cret@git.example/a failed`:               `clone https://xxxxx@git.example/a failed`,
-		`dial amqp://app:p@ss@mq/x`:                               `dial amqp://app:xxxxx@mq/x`,
-		`dial amqp://app:p&a=ss@mq/x`:                             `dial amqp://app:xxxxx@mq/x`,
+		`sent to https://id.example/#access_token=s3cret, twice`:  `sent to https://id.example, twice`,
+		`clone https://s3cret@git.example/a failed`:               `clone https://git.example failed`,
+		`dial amqp://app:p@ss@mq/x`:                               `dial amqp://mq`,
+		`dial amqp://app:p&a=ss@mq/x`:                             `dial amqp://mq`,
 		`is limit=5 right? ask ann@example.com`:                   `is limit=5 right? ask ann@example.com`,
 	} {
-		assert.Equal(t, want, operate.HidePasswords(stored))
+		assert.Equal(t, want, operate.Shown(outbox.Record{LastError: stored}, false).LastError)
 	}
 }
 
@@ -96,13 +96,13 @@ func TestSetback(t *testing.T) {
 
 func TestAKeysTimelineSaysWhoFoundWhat(t *testing.T) {
 	var titles []string
-	events := operate.KeyTimeline(inbox.Record{History: []inbox.Entry{
+	events := operate.KeyTimeline(operate.ShownKey(inbox.Record{History: []inbox.Entry{
 		{Source: inbox.SourceHandler, State: inbox.Uncertain, Why: "GET /stock?token=s3cret failed"},
 		{Source: inbox.SourceReconcile, State: inbox.Released},
 		{Source: inbox.SourceLease, State: inbox.Uncertain},
 		{Source: inbox.SourceOperator, State: inbox.Released, By: "ann"},
 		{Source: inbox.SourceHandler, State: inbox.Completed, Late: true},
-	}})
+	}}, false))
 	for _, e := range events {
 		titles = append(titles, e.Title)
 	}

@@ -1,8 +1,10 @@
 package operate
 
 import (
+	"fmt"
 	"strconv"
 	"time"
+	"unicode/utf8"
 
 	"github.com/retry/retry/durable/inbox"
 	"github.com/retry/retry/durable/outbox"
@@ -39,7 +41,7 @@ func KeyTimeline(r inbox.Record) []Event {
 	for _, e := range r.History {
 		event := Event{At: e.At, Title: KeyTitle(e), State: outbox.State(Visible(string(e.State)))}
 		if e.Why != "" {
-			event.Details = []Fact{{"Note", Visible(HidePasswords(e.Why)), false}}
+			event.Details = []Fact{{"Note", Visible(e.Why), false}}
 		}
 		events = append(events, event)
 	}
@@ -65,4 +67,15 @@ func KeyTitle(e inbox.Entry) string {
 		return Visible(who + " marked it as " + finding)
 	}
 	return Visible(who + " left the outcome unknown")
+}
+
+// KeyBody returns the body of a key's stored response, or says why it cannot.
+func KeyBody(r inbox.Record) string {
+	switch {
+	case r.BodyOmitted:
+		return "(the body was too large to keep)"
+	case !utf8.Valid(r.Response.Body):
+		return fmt.Sprintf("(%d bytes that are not text; retryctl inbox show --json gives them)", len(r.Response.Body))
+	}
+	return Payload(r.Response.Body)
 }

@@ -65,18 +65,18 @@ var workerSteps = map[outbox.Step]string{
 }
 
 func workerNext(r outbox.Record, now time.Time) string {
-	step, late := lookUp(workerSteps, r.Next), Overdue(r, now)
+	step, overdue := lookUp(workerSteps, r.Next), Overdue(r, now)
 	if r.Next == outbox.StepSend && r.Effect != retry.EffectNone {
 		step = "send it again, if a repeat is safe,"
 	}
 	check := fmt.Sprintf("Check that a worker is running with version %d of %s.", r.Version, r.Action)
 	switch {
-	case r.State == outbox.Sending && late != "":
-		return fmt.Sprintf("Its worker's lease ended %s ago, and no other has taken over. %s", late, check)
+	case r.State == outbox.Sending && overdue != "":
+		return fmt.Sprintf("Its worker's lease ended %s ago, and no other has taken over. %s", overdue, check)
 	case r.State == outbox.Sending:
 		return "Wait for the attempt to end."
-	case late != "":
-		return fmt.Sprintf("A worker should have come to %s %s ago. %s", step, late, check)
+	case overdue != "":
+		return fmt.Sprintf("A worker should have come to %s %s ago. %s", step, overdue, check)
 	case !now.Before(r.NextAt):
 		return fmt.Sprintf("Wait. A worker will %s shortly.", step)
 	}
@@ -88,11 +88,11 @@ func Overdue(r outbox.Record, now time.Time) string {
 	if r.Next == "" || r.WaitsFor != "" {
 		return ""
 	}
-	return Late(now.Sub(r.NextAt))
+	return late(now.Sub(r.NextAt))
 }
 
-// Late returns how long a step has been due, or "" if that is no cause for worry.
-func Late(due time.Duration) string {
+// late returns how long a step has been due, or "" if that is no cause for worry.
+func late(due time.Duration) string {
 	if due <= overdueAfter {
 		return ""
 	}

@@ -4,7 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"regexp"
-	"slices"
+	"strconv"
 	"strings"
 	"time"
 	"unicode"
@@ -12,9 +12,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 	"github.com/go-json-experiment/json/jsontext"
-	"github.com/google/uuid"
 
-	"github.com/retry/retry"
 	"github.com/retry/retry/durable/outbox"
 )
 
@@ -39,17 +37,6 @@ func Visible(text string) string {
 		}
 	}
 	return out.String()
-}
-
-var (
-	urlUser  = regexp.MustCompile(`(://(?:[^\s:/@]*:)?)[^\s/]*@`)
-	urlValue = regexp.MustCompile(`((?:[?&#]|&amp;)[\w.%\[\]-]+=)[^\s&"]*[^\s&":;,)']`)
-)
-
-// HidePasswords masks what could be a secret in each URL of a stored error: its
-// password, or a user that has none, and every value of its query and fragment.
-func HidePasswords(text string) string {
-	return urlValue.ReplaceAllString(urlUser.ReplaceAllString(text, "${1}xxxxx@"), "${1}xxxxx")
 }
 
 // Shorten cuts text to limit characters. It cuts the middle, because an error ends with its cause.
@@ -92,7 +79,6 @@ func shallow(stored []byte) bool {
 
 // Span returns d in at most two units, such as "45s" or "2d4h".
 func Span(d time.Duration) string {
-	const day = 24 * time.Hour
 	switch d = max(d, 0); {
 	case d >= day:
 		return strings.Replace(fmt.Sprintf("%dd%dh", d/day, d%day/time.Hour), "d0h", "d", 1)
@@ -139,43 +125,24 @@ func Several(n int64, one, many string) string {
 	return humanize.Comma(n) + " " + many
 }
 
-// Unsettled returns how many of the operations counted still wait for OnSettle.
-func Unsettled(counts []outbox.Count) (n int64) {
-	for _, c := range counts {
-		n += c.Unsettled
+// Capitalize is for our own sentences, which begin with an ASCII character.
+func Capitalize(text string) string { return strings.ToUpper(text[:1]) + text[1:] }
+
+// either returns names with "or" between them.
+func either[S ~string](names []S) string {
+	texts := make([]string, len(names))
+	for i, name := range names {
+		texts[i] = quote(string(name))
 	}
-	return n
+	return strings.Join(texts, " or ")
 }
 
-// ID reads an operation's ID as people paste one: in any letter case, broken over
-// lines, or in the quotes of a header. It reports whether text is one.
-func ID(text string) (retry.Key, bool) {
-	id, err := uuid.Parse(strings.Map(func(r rune) rune {
-		if unicode.IsSpace(r) || unicode.In(r, unicode.Cf, unicode.Quotation_Mark) {
-			return -1
-		}
-		return r
-	}, text))
-	if err != nil {
-		return "", false
-	}
-	return retry.Key(id.String()), true
-}
+var plainName = regexp.MustCompile(`^[\w@%+:./-]+$`)
 
-// States reads names of states as people write them: in any letter case, with
-// either spelling of cancelled, and several to a value with commas or spaces
-// between. Each must be among known.
-func States[S ~string](values []string, known []S) ([]S, error) {
-	var states []S
-	for name := range strings.FieldsFuncSeq(strings.Join(values, ","), func(r rune) bool { return r == ',' || unicode.IsSpace(r) }) {
-		state := S(strings.Replace(strings.ToLower(name), "canceled", "cancelled", 1))
-		if !slices.Contains(known, state) {
-			if strings.ContainsAny(name, "=:/@") { // a piece of a connection string, perhaps
-				name = "…"
-			}
-			return nil, fmt.Errorf("there is no state %q; want one of %s", name, strings.Trim(fmt.Sprint(known), "[]"))
-		}
-		states = append(states, state)
+// quote puts a name in quotes if it would otherwise hide a space, or run into the words around it.
+func quote(name string) string {
+	if plainName.MatchString(name) {
+		return name
 	}
-	return states, nil
+	return strconv.Quote(name)
 }

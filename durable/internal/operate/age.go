@@ -1,4 +1,4 @@
-package main
+package operate
 
 import (
 	"fmt"
@@ -8,10 +8,6 @@ import (
 	"strings"
 	"time"
 )
-
-// age is a positive duration as people write one: "30d", "2 weeks", "1d12h".
-// It decides what is deleted, so what could be read in two ways is refused.
-type age time.Duration
 
 const day = 24 * time.Hour
 
@@ -30,8 +26,10 @@ var (
 	}
 )
 
-func (a *age) UnmarshalText(text []byte) error {
-	rest := strings.ToLower(strings.Join(strings.Fields(string(text)), " "))
+// ParseAge reads a positive duration as people write one: "30d", "2 weeks", "1d12h".
+// It decides what is deleted, so what could be read in two ways is refused.
+func ParseAge(text string) (time.Duration, error) {
+	rest := strings.ToLower(strings.Join(strings.Fields(text), " "))
 	var total float64
 	var units []string
 	for ok := true; ok && rest != ""; {
@@ -44,14 +42,13 @@ func (a *age) UnmarshalText(text []byte) error {
 	}
 	switch {
 	case rest != "" || len(units) == 0:
-		return fmt.Errorf("%q is not an age; write a plain number and a unit, such as 30d, 12h or 2 weeks", text)
+		return 0, fmt.Errorf("%q is not an age; write a plain number and a unit, such as 30d, 12h or 2 weeks", text)
 	case monthsOrMinutes(units):
-		return fmt.Errorf("in %q, m could be minutes or months; write min or mo", text)
+		return 0, fmt.Errorf("in %q, m could be minutes or months; write min or mo", text)
 	case total < 1 || total >= math.MaxInt64:
-		return fmt.Errorf("%q is out of range; want more than zero, and less than 290 years", text)
+		return 0, fmt.Errorf("%q is out of range; want more than zero, and less than 290 years", text)
 	}
-	*a = age(total)
-	return nil
+	return time.Duration(total), nil
 }
 
 func unitOf(name string) time.Duration {
