@@ -94,6 +94,7 @@ func (db *database) migrate(ctx context.Context) error {
 	err := patient.Do(retry.NewWorkflow(ctx), retry.Idempotent(func(ctx context.Context) error {
 		last = db.pool.transact(ctx, false, func(r sqldb.Runner, _ any) error { return db.migrateIn(ctx, db.on(r, nil).conn) })
 		if timedOutOnLock(last) {
+			sqldb.Progress(ctx, "another transaction is using the tables, so the migration was rolled back")
 			return retry.Transient(last)
 		}
 		return retry.Permanent(last)
@@ -104,8 +105,18 @@ func (db *database) migrate(ctx context.Context) error {
 	return err
 }
 
+// liftTimeouts frees a transaction from the limits of its role, which suit an
+// application's queries. One stays, so that a frozen process does not keep the
+// tables locked. Servers before version 17 have no transaction_timeout.
+const liftTimeouts = `SELECT set_config(name, value, true) FROM (VALUES
+	('statement_timeout', '0'), ('transaction_timeout', '0'), ('lock_timeout', '0'), ('idle_in_transaction_session_timeout', '5min')
+) AS limits (name, value) WHERE current_setting(name, true) IS NOT NULL`
+
 func (db *database) migrateIn(ctx context.Context, tx sqldb.Conn) error {
 	const lock = 0x7265747279 // "retry"
+	if err := tx.Do(ctx, liftTimeouts); err != nil {
+		return err
+	}
 	if err := tx.Do(ctx, "SELECT pg_advisory_xact_lock($1)", int64(lock)); err != nil {
 		return err
 	}

@@ -4,7 +4,9 @@ import (
 	"context"
 	"database/sql"
 	"strings"
+	"sync"
 	"testing"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/stretchr/testify/assert"
@@ -12,6 +14,7 @@ import (
 
 	"github.com/retry/retry"
 	"github.com/retry/retry/durable/inbox"
+	"github.com/retry/retry/durable/internal/sqldb"
 	"github.com/retry/retry/durable/internal/storetest"
 	"github.com/retry/retry/durable/outbox"
 	"github.com/retry/retry/durable/postgres"
@@ -94,4 +97,28 @@ func TestSchemasThatAreRefused(t *testing.T) {
 	}
 	_, err := postgres.Open(t.Context(), storetest.Connect(t, storetest.With(t, source, "search_path", "absent")))
 	assert.ErrorContains(t, err, "names no schema")
+}
+
+func TestAMigrationOutlastsTheTimeoutsOfItsSession(t *testing.T) {
+	const timeout = 300 * time.Millisecond
+	source := storetest.PostgresURL(t)
+	_, err := storetest.Connect(t, source).ExecContext(t.Context(), postgres.Migrations()[0]+`
+		CREATE FUNCTION slow() RETURNS boolean LANGUAGE sql AS 'SELECT pg_sleep(0.4) IS NOT NULL';
+		ALTER TABLE retry_schema ADD CHECK (version = 1 OR slow()) NOT VALID`)
+	require.NoError(t, err)
+	settings := []string{"statement_timeout", "idle_in_transaction_session_timeout"}
+	for _, name := range settings {
+		source = storetest.With(t, source, name, timeout.String())
+	}
+	db := storetest.Connect(t, source)
+	db.SetMaxOpenConns(1)
+
+	var once sync.Once
+	_, err = postgres.Open(sqldb.WithProgress(t.Context(), func(string) { once.Do(func() { time.Sleep(timeout * 4 / 3) }) }), db)
+	require.NoError(t, err)
+	for _, name := range settings {
+		var value string
+		require.NoError(t, db.QueryRowContext(t.Context(), "SHOW "+name).Scan(&value))
+		assert.Equal(t, timeout.String(), value, "the session keeps its own")
+	}
 }

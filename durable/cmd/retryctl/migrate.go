@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/retry/retry/durable/internal/sqldb"
 	"github.com/retry/retry/durable/postgres"
@@ -39,6 +40,8 @@ func (c *migrateCommand) Run(ctx context.Context, s *session) error {
 	if c.Create {
 		a = creatingIt
 	}
+	began := time.Now()
+	ctx = sqldb.WithProgress(ctx, func(line string) { s.note("%6.1fs  %s", time.Since(began).Seconds(), line) })
 	if _, err := s.open(ctx, a); err != nil {
 		return err
 	}

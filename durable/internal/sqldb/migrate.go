@@ -15,7 +15,8 @@ const Version = 3
 // Schema is one database's migrations.
 type Schema struct {
 	// Files holds schema/VERSION_AREA.sql. The files of one version run in the
-	// order of their names. Once released, a file never changes.
+	// order of their names. Once released, a file never changes. Blank lines divide
+	// it into steps, and a person who migrates sees the comment above each.
 	Files fs.FS
 
 	// Tables is a query, with its arguments, for the names of the store's tables.
@@ -61,9 +62,15 @@ func (s Schema) Migrate(ctx context.Context, tx Conn) error {
 	if err != nil {
 		return err
 	}
-	for scripts := s.Scripts(); version < Version; version++ {
-		if err := tx.Do(ctx, scripts[version]); err != nil {
-			return fmt.Errorf("migrate to schema version %d: %w", version+1, err)
+	for i, script := range s.Scripts()[version:] {
+		target, list := version+i+1, steps(script)
+		for j, step := range list {
+			if version > 0 { // new tables take no time
+				Progress(ctx, fmt.Sprintf("schema %d, step %d of %d: %s", target, j+1, len(list), step.name))
+			}
+			if err := tx.Do(ctx, step.sql); err != nil {
+				return fmt.Errorf("migrate to schema version %d, step %d of %d: %w", target, j+1, len(list), err)
+			}
 		}
 	}
 	return nil
