@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/retry/retry/durable/internal/sched"
 	"github.com/retry/retry/durable/internal/upkeep"
@@ -40,6 +41,7 @@ func (o *Outbox) Run(ctx context.Context) error {
 	defer o.keepLeases(store, &held)()
 	committed := newSignal()
 	background.Go(func() { o.listen(ctx, committed) })
+	background.Go(func() { o.probeRegularly(ctx) })
 	background.Go(func() { o.pruneRegularly(ctx) })
 	background.Go(func() {
 		<-ctx.Done()
@@ -80,6 +82,17 @@ func (o *Outbox) listen(ctx context.Context, committed signal) {
 		}
 		return err
 	})
+}
+
+// probeRegularly keeps an idle Run from staying on a standby, until ctx ends.
+func (o *Outbox) probeRegularly(ctx context.Context) {
+	for upkeep.Sleep(ctx, 2*time.Second) {
+		asking, cancel := context.WithTimeout(ctx, o.patience())
+		if err := o.db.Probe(asking); err != nil {
+			o.logFailure(ctx, "reach a database that takes writes", err)
+		}
+		cancel()
+	}
 }
 
 // teams divides the workers among dispatchers. A database that can run their

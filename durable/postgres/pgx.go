@@ -12,7 +12,8 @@ import (
 
 type pgxPool struct {
 	pgxRunner
-	pool *pgxpool.Pool
+	pool   *pgxpool.Pool
+	resets *resets
 }
 
 func (p pgxPool) transact(ctx context.Context, readOnly bool, run func(sqldb.Runner, any) error) error {
@@ -53,7 +54,7 @@ func begin(readOnly bool) string {
 }
 
 // onConn lends run a connection until ctx ends. The pool closes one that is left in a transaction.
-func (p pgxPool) onConn(ctx context.Context, run func(*pgx.Conn) error) error {
+func (p pgxPool) onConn(ctx context.Context, run func(*pgx.Conn) error) (err error) {
 	pooled, err := p.pool.Acquire(ctx)
 	if err != nil {
 		return err
@@ -69,7 +70,7 @@ func (p pgxPool) onConn(ctx context.Context, run func(*pgx.Conn) error) error {
 	})
 	defer func() {
 		if stillOurs() {
-			pooled.Release()
+			p.release(ctx, pooled, err)
 		}
 	}()
 	return run(conn)

@@ -87,9 +87,9 @@ func open[P Pool](ctx context.Context, source P, choose schemaChooser, prepare f
 	var p pool
 	switch source := any(source).(type) {
 	case *sql.DB:
-		p = stdPool{stdRunner(source), source}
+		p = stdPool{stdRunner(source), source, new(resets)}
 	case *pgxpool.Pool:
-		p = pgxPool{pgxRunner{source}, source}
+		p = pgxPool{pgxRunner{source}, source, new(resets)}
 	}
 	schema, err := choose(ctx, p)
 	if err != nil {

@@ -137,6 +137,16 @@ func (db *database) migrateIn(ctx context.Context, tx sqldb.Conn) error {
 
 func timedOutOnLock(err error) bool {
 	const lockNotAvailable = "55P03"
-	var e interface{ SQLState() string }
-	return errors.As(err, &e) && e.SQLState() == lockNotAvailable
+	return sqlState(err) == lockNotAvailable
+}
+
+// sqlState returns the code of an error of the server's, or "".
+func sqlState(err error) string {
+	if e, ok := errors.AsType[interface {
+		error
+		SQLState() string
+	}](err); ok {
+		return e.SQLState()
+	}
+	return ""
 }

@@ -14,15 +14,33 @@ import (
 
 type stdPool struct {
 	sqldb.Std
-	db *sql.DB
+	db     *sql.DB
+	resets *resets
 }
 
-func (p stdPool) transact(ctx context.Context, readOnly bool, run func(sqldb.Runner, any) error) error {
+func (p stdPool) transact(ctx context.Context, readOnly bool, run func(sqldb.Runner, any) error) (err error) {
 	options := sql.TxOptions{Isolation: sql.LevelReadCommitted}
 	if readOnly {
 		options = sql.TxOptions{Isolation: sql.LevelRepeatableRead, ReadOnly: true}
 	}
-	return sqldb.Transact(ctx, p.db, options, func(tx *sql.Tx) error { return run(stdRunner(tx), tx) })
+	conn, tx, err := p.begin(ctx, options)
+	if err != nil {
+		return err
+	}
+
+	// Once ctx has ended, database/sql rolls back by itself. That and Close wait
+	// for any statement that an abandoned hook still has running.
+	stillOurs := context.AfterFunc(ctx, func() { _ = conn.Close() })
+	defer func() {
+		if ctx.Err() == nil && stillOurs() {
+			_ = tx.Rollback() // after a commit it does nothing
+			p.release(ctx, conn, err)
+		}
+	}()
+	if err := run(stdRunner(tx), tx); err != nil {
+		return err
+	}
+	return tx.Commit()
 }
 
 func (p stdPool) work(ctx context.Context, readOnly bool, run func(sqldb.Conn) error) error {

@@ -67,6 +67,8 @@ func (db *database) Join(tx any) (store.Session, error) {
 
 func (*database) Listen(context.Context, func()) error { return nil }
 
+func (*database) Probe(context.Context) error { return nil }
+
 func (*database) Writers() int { return 1 }
 
 // Pace rests now and then. A writer in another process is in no queue: it tries

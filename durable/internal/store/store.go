@@ -45,6 +45,10 @@ type DB interface {
 	// cause no call.
 	Listen(ctx context.Context, wake func()) error
 
+	// Probe returns an error if the pool leads to a read-only server, and then has it connect
+	// afresh. A standby that has stopped following would never show an idle worker any work.
+	Probe(ctx context.Context) error
+
 	// Writers is how many busy writers are worth running side by side.
 	Writers() int
 
