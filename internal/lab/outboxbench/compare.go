@@ -4,8 +4,8 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"regexp"
 	"slices"
-	"strings"
 )
 
 // bench takes measures on one kind of store.
@@ -24,8 +24,6 @@ type entry struct {
 	measure func() float64
 }
 
-const peerName = "River"
-
 // onEmpty returns a measure that gets a new database each time.
 func (b bench) onEmpty(ctx context.Context, open opener, measure func(context.Context, contender) float64) func() float64 {
 	return func() float64 {
@@ -35,20 +33,24 @@ func (b bench) onEmpty(ctx context.Context, open opener, measure func(context.Co
 	}
 }
 
-// contenders returns an entry for the outbox and, if it is wanted, one for River.
-func (b bench) contenders(ctx context.Context, measure func(context.Context, contender) float64) []entry {
-	entries := []entry{{"outbox", b.onEmpty(ctx, openOutbox, measure)}}
-	if *peer {
-		entries = append(entries, entry{peerName, b.onEmpty(ctx, openRiver, measure)})
+// onSides returns an entry for each of the named sides.
+func (b bench) onSides(ctx context.Context, workers int, measure func(context.Context, contender) float64, names ...string) (entries []entry) {
+	for _, side := range names {
+		entries = append(entries, entry{side, b.onEmpty(ctx, openerOf(side, workers), measure)})
 	}
 	return entries
 }
 
+func isRiver(name string) bool { return name == plainRiver || name == uniqueRiver }
+
+// wanted reports whether the flags choose a row.
+func wanted(title, name string) bool {
+	return (*peer || !isRiver(name)) && must(regexp.MatchString(*only, title+": "+name))
+}
+
 // compare measures entries in turns, with another going first in each round.
 func (b bench) compare(title string, entries ...entry) {
-	if entries = slices.DeleteFunc(entries, func(e entry) bool { return !strings.Contains(e.name, *only) }); len(entries) == 0 {
-		return
-	}
+	entries = slices.DeleteFunc(entries, func(e entry) bool { return !wanted(title, e.name) })
 	samples := make([]sample, len(entries))
 	for round := range *rounds {
 		for turn := range entries {
@@ -56,14 +58,26 @@ func (b bench) compare(title string, entries ...entry) {
 			samples[i] = append(samples[i], entries[i].measure())
 		}
 	}
-	b.printf(title, "%-18s %v", entries[0].name, samples[0])
-	for i := 1; i < len(entries); i++ {
-		ratio := samples[i].median() / samples[0].median()
-		if entries[i].name == peerName {
-			ratio = 1 / ratio
-		}
-		b.printf("", "%-18s %v  ratio %.2f", entries[i].name, samples[i], ratio)
+	for i, e := range entries {
+		b.printf(title, "%-18s %v%s", e.name, samples[i], ratios(entries, samples, i))
+		title = ""
 	}
+}
+
+// ratios gives entry i's figure over each of River's or, if there are none, over the first.
+func ratios(entries []entry, samples []sample, i int) (text string) {
+	if isRiver(entries[i].name) {
+		return ""
+	}
+	for j, e := range entries {
+		if isRiver(e.name) {
+			text += fmt.Sprintf("  %.2f of [%s]", samples[i].median()/samples[j].median(), e.name)
+		}
+	}
+	if text == "" && i > 0 && samples[0].median() != 0 {
+		text = fmt.Sprintf("  ratio %.2f", samples[i].median()/samples[0].median())
+	}
+	return text
 }
 
 type sample []float64

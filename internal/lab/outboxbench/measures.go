@@ -24,18 +24,26 @@ type drained struct {
 	heap float64 // the most that was live, in MiB
 }
 
-// drain times a backlog, from the workers' start until every result is stored.
-func drain(ctx context.Context, c contender, n int) (d drained) {
-	c.inBatches(ctx, c.load, n)
-	c.exec(ctx, "ANALYZE")
-	runtime.GC()
+func drain(ctx context.Context, c contender, n int) drained {
+	prepare(ctx, c, n)
+	return timeDrain(ctx, c, n)
+}
 
+// prepare stores a backlog.
+func prepare(ctx context.Context, c contender, n int) {
+	c.inBatches(ctx, c.load, n)
+	c.onTables(ctx, "ANALYZE")
+	runtime.GC()
+}
+
+// timeDrain times a backlog, from the workers' start until every result is stored.
+func timeDrain(ctx context.Context, c contender, n int) (d drained) {
 	var worked atomic.Int64
 	began := time.Now()
 	pprof.Do(ctx, pprof.Labels("phase", "drain"), func(context.Context) {
 		defer c.start(func() { worked.Add(1) })()
 		heap := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
-		for worked.Load() < int64(n) || !c.holds(ctx, c.idle) {
+		for worked.Load() < int64(n) || !c.idle() {
 			time.Sleep(5 * time.Millisecond)
 			metrics.Read(heap)
 			d.heap = max(d.heap, float64(heap[0].Value.Uint64())/(1<<20))
