@@ -21,9 +21,9 @@ type pool interface {
 	// the application knows it.
 	transact(ctx context.Context, readOnly bool, run func(r sqldb.Runner, native any) error) error
 
-	// work is transact for our own statements alone, which need no native transaction.
-	// It leaves Conn.Dialect to its caller.
-	work(ctx context.Context, readOnly bool, run func(sqldb.Conn) error) error
+	// work is transact for our own statements alone, so native may be nil. It leaves
+	// Conn.Dialect to its caller.
+	work(ctx context.Context, readOnly bool, run func(tx sqldb.Conn, native any) error) error
 
 	// connect opens a connection that does not count against the pool's limit. It
 	// returns nil if the pool's driver is not pgx.
@@ -80,12 +80,12 @@ func (db *database) Read(ctx context.Context, run func(store.Session) error) err
 }
 
 func (db *database) work(ctx context.Context, readOnly bool, run func(store.Session) error, settings string, args ...any) error {
-	return db.pool.work(ctx, readOnly, func(tx sqldb.Conn) error {
+	return db.pool.work(ctx, readOnly, func(tx sqldb.Conn, native any) error {
 		tx.Dialect = db.conn.Dialect
 		if err := tx.Soon(ctx, settings, args...); err != nil {
 			return err
 		}
-		return run(session{db: db, conn: tx, inTx: true})
+		return run(session{db: db, conn: tx, native: native, inTx: true})
 	})
 }
 

@@ -34,12 +34,12 @@ func (p pgxPool) transact(ctx context.Context, readOnly bool, run func(sqldb.Run
 	})
 }
 
-func (p pgxPool) work(ctx context.Context, readOnly bool, run func(sqldb.Conn) error) error {
+func (p pgxPool) work(ctx context.Context, readOnly bool, run func(sqldb.Conn, any) error) error {
 	return p.onConn(ctx, func(conn *pgx.Conn) error {
 		tx := &pipeline{conn: conn}
 		defer tx.rollBack(ctx)
 		tx.queue(begin(readOnly))
-		if err := run(sqldb.Conn{Runner: tx, Queue: tx.queue}); err != nil {
+		if err := run(sqldb.Conn{Runner: tx, Queue: tx.queue}, nil); err != nil {
 			return err
 		}
 		return tx.commit(ctx)

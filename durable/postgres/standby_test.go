@@ -68,7 +68,7 @@ func write(t *testing.T, s *postgres.Store) error {
 }
 
 func probe(t *testing.T, s *postgres.Store) error {
-	return store.Of(s).(interface{ Probe(context.Context) error }).Probe(t.Context())
+	return store.Of(s).Probe(t.Context())
 }
 
 func TestOneRefusedWriteTakesAWholePoolOffAStandby(t *testing.T) {

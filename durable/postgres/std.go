@@ -43,8 +43,8 @@ func (p stdPool) transact(ctx context.Context, readOnly bool, run func(sqldb.Run
 	return tx.Commit()
 }
 
-func (p stdPool) work(ctx context.Context, readOnly bool, run func(sqldb.Conn) error) error {
-	return p.transact(ctx, readOnly, func(r sqldb.Runner, _ any) error { return run(sqldb.Conn{Runner: r}) })
+func (p stdPool) work(ctx context.Context, readOnly bool, run func(sqldb.Conn, any) error) error {
+	return p.transact(ctx, readOnly, func(r sqldb.Runner, native any) error { return run(sqldb.Conn{Runner: r}, native) })
 }
 
 // connect copies the settings of a pooled connection, since a *sql.DB gives none away.

@@ -65,7 +65,7 @@ type Session interface {
 	Outbox() Outbox
 	Inbox() Inbox
 
-	// Native returns the transaction as the application knows it, or nil for a pool.
+	// Native returns the transaction as the application knows it, or nil for a pool. In Work and Read it may be nil.
 	Native() any
 
 	// Now returns the database's time, in whole microseconds.
