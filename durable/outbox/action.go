@@ -227,7 +227,7 @@ func (a *Action[T]) rules(clock retry.Clock) rules {
 
 func (a *Action[T]) bind(r *row) (calls, error) {
 	op := Operation[T]{ID: r.id, Account: r.account, Key: r.key}
-	if err := thaw(r.payload, r.digest, &op.Payload); err != nil {
+	if err := decodePayload(r.payload, r.digest, &op.Payload); err != nil {
 		return calls{}, err
 	}
 	return calls{

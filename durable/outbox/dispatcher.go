@@ -22,7 +22,7 @@ type dispatcher struct {
 
 	turns     *sched.Scheduler
 	held      *leases
-	crew      crew
+	pool      pool
 	news      chan func()   // from other goroutines, to be run on the dispatcher's
 	solo      chan struct{} // a semaphore on the results that are stored one by one
 	committed signal        // the database says that an operation was enqueued
@@ -37,8 +37,8 @@ type dispatcher struct {
 
 // loop returns when ctx has ended and every result is stored, or when d.store ends.
 func (d *dispatcher) loop(ctx context.Context) {
-	d.crew.hire()
-	defer close(d.crew.tasks)
+	d.pool.grow()
+	defer close(d.pool.tasks)
 	d.lookAgain = d.cfg.PollInterval
 	for d.store.Err() == nil {
 		until := ctx
@@ -123,7 +123,7 @@ func (d *dispatcher) start(c *change, claimed time.Time) {
 	d.unrecorded++
 	d.turns.Occupy(j.line())
 	d.held.add(j)
-	d.crew.tasks <- func() {
+	d.pool.tasks <- func() {
 		defer d.tell(func() { d.results = append(d.results, j) })
 		defer cancel(nil)
 		d.perform(ctx, d.store, j)

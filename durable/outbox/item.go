@@ -1,6 +1,7 @@
 package outbox
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -56,33 +57,33 @@ const (
 	maxBatchBytes = 64 << 20
 )
 
-// An entrant is an item that has been checked and encoded.
-type entrant struct {
+// A newItem is an item that has been checked and encoded.
+type newItem struct {
 	op        store.Operation
 	index     int
 	workflow  Workflow
 	terms     terms
 	overLimit error    // only an operation that is stored already may have such a payload
-	first     *entrant // an earlier one of the batch that it repeats
+	first     *newItem // an earlier one of the batch that it repeats
 
 	existing *row // the stored operation that it repeats
 	record   Record
 }
 
-func (e *entrant) inserted() bool { return e.op.Seq != 0 }
+func (e *newItem) inserted() bool { return e.op.Seq != 0 }
 
-func (e *entrant) itsSequence() store.Group {
+func (e *newItem) itsSequence() store.Group {
 	return store.Group{Within: e.op.Account, Name: e.op.Sequence}
 }
 
-func (e *entrant) itsWorkflow() store.Group {
+func (e *newItem) itsWorkflow() store.Group {
 	return store.Group{Within: e.op.Account, Name: e.op.Workflow}
 }
 
-func (e *entrant) refuse(cause error) error { return &itemError{e.index, e.op.Key, cause} }
+func (e *newItem) refuse(cause error) error { return &itemError{e.index, e.op.Key, cause} }
 
 // digest works out the payload's digest, if that is not done yet.
-func (e *entrant) digest() (err error) {
+func (e *newItem) digest() (err error) {
 	if e.op.Digest == nil {
 		if e.op.Digest, err = canon.Digest(e.op.Payload); err != nil {
 			return refusedPayload(err)
@@ -104,27 +105,27 @@ func (e *itemError) Error() string {
 
 func (e *itemError) Unwrap() error { return e.cause }
 
-// entrants checks and encodes items, which needs no database.
-func (q *Queue[T]) entrants(ctx context.Context, items []Item[T]) ([]*entrant, error) {
+// newItems checks and encodes items, which needs no database.
+func (q *Queue[T]) newItems(ctx context.Context, items []Item[T]) ([]*newItem, error) {
 	if len(items) > maxItems {
 		return nil, pkg.Invalid("the batch has %d items; the limit is %d", len(items), maxItems)
 	}
 	var (
-		entrants = make([]*entrant, len(items))
-		byID     = make(map[string]*entrant, len(items))
+		newItems = make([]*newItem, len(items))
+		byID     = make(map[string]*newItem, len(items))
 		created  = q.outbox.orClock(time.Time{})
 		trace    = q.outbox.captureTrace(ctx, q.action.name)
 		size     int
 	)
 	for i := range items {
-		e := &entrant{index: i, op: store.Operation{Key: string(items[i].Key), Created: created}}
+		e := &newItem{index: i, op: store.Operation{Key: string(items[i].Key), Created: created}}
 		if err := q.encode(ctx, &items[i], trace, e); err != nil {
 			return nil, e.refuse(err)
 		}
 		if size += len(e.op.Payload); size > maxBatchBytes && i > 0 {
 			return nil, e.refuse(pkg.Invalid("with it, the batch's payloads pass the limit of %d bytes", maxBatchBytes))
 		}
-		entrants[i] = e
+		newItems[i] = e
 		if e.first = byID[e.op.ID]; e.first == nil {
 			byID[e.op.ID] = e
 			continue
@@ -138,10 +139,10 @@ func (q *Queue[T]) entrants(ctx context.Context, items []Item[T]) ([]*entrant, e
 			return nil, err
 		}
 	}
-	return entrants, nil
+	return newItems, nil
 }
 
-func (q *Queue[T]) encode(ctx context.Context, item *Item[T], trace string, e *entrant) error {
+func (q *Queue[T]) encode(ctx context.Context, item *Item[T], trace string, e *newItem) error {
 	id, err := q.identify(item.Account, item.Key)
 	if err = errors.Join(err, item.validate()); err != nil {
 		return err
@@ -151,7 +152,7 @@ func (q *Queue[T]) encode(ctx context.Context, item *Item[T], trace string, e *e
 	op.Kind, op.ID, op.Account, op.Sequence, op.Workflow = a.kind(), string(id), item.Account, item.Sequence, item.Workflow.Name
 	e.workflow = item.Workflow
 	of := &row{action: a.name, id: id}
-	if op.Payload, err = q.freeze(ctx, of, item.Payload); err != nil {
+	if op.Payload, err = q.encodePayload(ctx, of, item.Payload); err != nil {
 		return err
 	}
 	if op.Lane, err = q.laneOf(ctx, of, Operation[T]{ID: id, Account: item.Account, Key: item.Key, Payload: item.Payload}); err != nil {
@@ -223,4 +224,48 @@ func optionalTime(field string, t time.Time) error {
 		return pkg.Invalid("%s is in the year %d; want 1971 to 9999", field, year)
 	}
 	return nil
+}
+
+// checkRepeatOf returns an error unless the item, which comes now, asks for what an
+// earlier operation with its key did. Now matters only if their NotBefore differ.
+func (e *newItem) checkRepeatOf(first *row, now time.Time) error {
+	if err := e.digest(); err != nil {
+		return e.refuse(err)
+	}
+	exact := bytes.Equal(e.op.Digest, first.digest)
+	var differs string
+	switch {
+	case !exact && !e.matchesEarlierSchema(first):
+		differs = "payload"
+	case e.op.Sequence != first.sequence:
+		differs = "Sequence"
+	case e.op.Workflow != first.workflow:
+		differs = "Workflow"
+	case exact && e.terms.Supersede != first.Terms.Supersede: // earlier schemas did not store it
+		differs = "Supersede"
+	case e.movesStartOf(first, now):
+		differs = "NotBefore"
+	default:
+		return nil
+	}
+	return e.refuse(fmt.Errorf("%w: key %q has another %s", retry.ErrKeyConflict, e.op.Key, differs))
+}
+
+// matchesEarlierSchema compares with a digest that rounded fractions. So the payload
+// itself has the last word, unless it was erased.
+func (e *newItem) matchesEarlierSchema(first *row) bool {
+	return canon.Matches(first.digest, e.op.Payload) && (first.payload == nil || canon.Matches(e.op.Digest, first.payload))
+}
+
+// notBeforeSlack allows for the time between working out a NotBefore and enqueueing it.
+const notBeforeSlack = time.Minute
+
+// movesStartOf reports whether the item wants another start than the first got. A
+// caller who repeats itself names the same time, or the same delay from a later now.
+func (e *newItem) movesStartOf(first *row, now time.Time) bool {
+	if e.terms.NotBefore.Equal(first.Terms.NotBefore) {
+		return false
+	}
+	moved := later(e.terms.NotBefore, now).Sub(later(first.Terms.NotBefore, first.created))
+	return moved < -notBeforeSlack || moved > now.Sub(first.created)+notBeforeSlack
 }

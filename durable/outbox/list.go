@@ -13,10 +13,46 @@ import (
 	"github.com/retry/retry/durable/internal/store"
 )
 
+// Scope is the accounts that a call may see. The zero Scope sees none.
+type Scope struct {
+	all      bool
+	accounts []string // sorted
+}
+
+// Accounts returns the scope of these accounts alone.
+func Accounts(names ...string) Scope {
+	names = slices.DeleteFunc(slices.Sorted(slices.Values(names)), func(name string) bool {
+		return pkg.Name("", name) != nil // no record can have it
+	})
+	return Scope{accounts: slices.Compact(names)}
+}
+
+// AllAccounts returns the scope of every account.
+func AllAccounts() Scope { return Scope{all: true} }
+
+// Includes reports whether s sees account.
+func (s Scope) Includes(account string) bool {
+	_, found := slices.BinarySearch(s.accounts, account)
+	return s.all || found
+}
+
+func (s Scope) empty() bool { return !s.all && len(s.accounts) == 0 }
+
+// selection returns the operations of s in one state that f keeps.
+func (s Scope) selection(state State, f Filter) store.Selection {
+	return store.Selection{
+		State: string(state), AllAccounts: s.all, Accounts: s.accounts,
+		Action: f.Action, Lane: f.Lane, Workflow: f.Workflow, Unsettled: f.Unsettled,
+	}
+}
+
+// Names returns the accounts of s, sorted. For [AllAccounts] it returns none, and true.
+func (s Scope) Names() (accounts []string, all bool) { return slices.Clone(s.accounts), s.all }
+
 // Inspect returns the operation with this ID, with its payload and history.
 // Outside the scope it is [ErrNotFound], as if it did not exist.
 func (o *Outbox) Inspect(ctx context.Context, scope Scope, id retry.Key) (Record, error) {
-	if id = tidyID(id); id.Validate() != nil {
+	if id = cleanID(id); id.Validate() != nil {
 		return Record{}, ErrNotFound
 	}
 	r, err := oneRow(o.db.Outbox().Get(ctx, string(id)))
@@ -29,8 +65,10 @@ func (o *Outbox) Inspect(ctx context.Context, scope Scope, id retry.Key) (Record
 	return o.fullRecord(ctx, o.db, r)
 }
 
-// tidyID undoes what copying and pasting does to a UUID.
-func tidyID(id retry.Key) retry.Key { return retry.Key(strings.ToLower(strings.TrimSpace(string(id)))) }
+// cleanID undoes what copying and pasting does to a UUID.
+func cleanID(id retry.Key) retry.Key {
+	return retry.Key(strings.ToLower(strings.TrimSpace(string(id))))
+}
 
 // Filter narrows a listing. The zero Filter gives the first page of everything.
 type Filter struct {

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/retry/retry/durable/internal/counted"
 	"github.com/retry/retry/durable/internal/store"
 )
 
@@ -36,13 +37,13 @@ func (o *Outbox) Matching(ctx context.Context, b Bulk) (Match, error) {
 	if err := b.validate(); err != nil {
 		return Match{}, err
 	}
-	m, err := o.match(ctx, &b, roll(b.From))
+	m, err := o.match(ctx, &b, counted.List(b.From))
 	if err != nil {
 		return Match{}, err
 	}
-	match := Match{Count: m.count, LeftOut: m.leftOut, From: string(m.counted.then(stretch{}.roll()))}
-	if !m.rest.empty() {
-		match.Rest = string(m.rest.roll())
+	match := Match{Count: m.count, LeftOut: m.leftOut, From: string(m.marks.Then(counted.Range{}.List()))}
+	if !m.rest.Empty() {
+		match.Rest = string(m.rest.List())
 	}
 	return match, nil
 }
@@ -50,23 +51,23 @@ func (o *Outbox) Matching(ctx context.Context, b Bulk) (Match, error) {
 // A matcher is one count.
 type matcher struct {
 	bulk    *Bulk
-	rest    stretch // that it has yet to look at
-	counted rollWriter
+	rest    counted.Range // that it has yet to look at
+	marks   counted.Writer
 	count   int64
 	leftOut map[string]int64
 }
 
-// match counts the start of a stretch or, if from is empty, of all that is stored.
-func (o *Outbox) match(ctx context.Context, b *Bulk, from roll) (m *matcher, err error) {
+// match counts the start of a range or, if from is empty, of all that is stored.
+func (o *Outbox) match(ctx context.Context, b *Bulk, from counted.List) (m *matcher, err error) {
 	m = &matcher{bulk: b}
 	if from != "" {
-		if m.rest, err = from.stretch(); err != nil {
+		if m.rest, err = from.Range(); err != nil {
 			return nil, err
 		}
 	}
 	err = o.db.Read(ctx, func(tx store.Session) (err error) {
 		if from == "" {
-			if m.rest.last, err = tx.Outbox().LastNumber(ctx); err != nil {
+			if m.rest.Last, err = tx.Outbox().LastNumber(ctx); err != nil {
 				return err
 			}
 		}
@@ -85,16 +86,16 @@ func (m *matcher) run(ctx context.Context, tx store.Session) error {
 		case err != nil:
 			return err
 		case len(seqs) == 0:
-			m.rest = stretch{}
+			m.rest = counted.Range{}
 			return nil
 		case room == 0:
 			return nil
 		}
-		for batch := range slices.Chunk(seqs[:min(len(seqs), room)], sweepBatch) {
+		for batch := range slices.Chunk(seqs[:min(len(seqs), room)], counted.Batch) {
 			if err := m.judge(ctx, tx, batch); err != nil {
 				return err
 			}
-			m.rest.after, room = batch[len(batch)-1], room-len(batch)
+			m.rest.After, room = batch[len(batch)-1], room-len(batch)
 			if m.bulk.timeIsUp(began) {
 				room = 0
 				break
@@ -107,13 +108,13 @@ func (m *matcher) run(ctx context.Context, tx store.Session) error {
 // filter's states at once, so that no count meets an operation that an earlier one did.
 func (m *matcher) next(ctx context.Context, tx store.Session) (seqs []int64, _ error) {
 	for _, state := range m.bulk.Filter.states() {
-		more, err := tx.Outbox().Numbers(ctx, m.bulk.Accounts.selection(state, m.bulk.Filter), store.Page{After: m.rest.after, Limit: matchAhead})
+		more, err := tx.Outbox().Numbers(ctx, m.bulk.Accounts.selection(state, m.bulk.Filter), store.Page{After: m.rest.After, Limit: matchAhead})
 		if seqs = append(seqs, more...); err != nil {
 			return nil, err
 		}
 	}
 	slices.Sort(seqs)
-	within, _ := slices.BinarySearch(seqs, m.rest.last+1)
+	within, _ := slices.BinarySearch(seqs, m.rest.Last+1)
 	return seqs[:min(within, matchAhead)], nil
 }
 
@@ -131,7 +132,7 @@ func (m *matcher) judge(ctx context.Context, tx store.Session, seqs []int64) err
 		switch {
 		case err == nil:
 			m.count++
-			m.counted.add(mark{r.seq, r.revision})
+			m.marks.Add(counted.Mark{Seq: r.seq, Revision: r.revision})
 		case errors.Is(err, ErrNotAllowed):
 			m.leftOut = plus(m.leftOut, inWords(err), 1)
 		default:

@@ -115,9 +115,9 @@ func (o *Outbox) command(ctx context.Context, to Change, what order) (Record, er
 
 	var ( // read in the transaction, so that nothing can fail once that has committed
 		history []Entry
-		around  surroundings
+		around  waits
 	)
-	c, err := o.amend(ctx, tidyID(to.ID), store.Outbox.Lock, func(ctx context.Context, tx store.Session, c *change, now moment) (err error) {
+	c, err := o.update(ctx, cleanID(to.ID), store.Outbox.Lock, func(ctx context.Context, tx store.Session, c *change, now moment) (err error) {
 		if err := to.mismatch(c); err != nil {
 			return err
 		}
@@ -125,7 +125,7 @@ func (o *Outbox) command(ctx context.Context, to Change, what order) (Record, er
 			return err
 		}
 		if history, err = c.history(ctx, tx); err == nil {
-			around, err = o.survey(ctx, tx, []*row{&c.row})
+			around, err = o.readWaits(ctx, tx, []*row{&c.row})
 		}
 		return err
 	})

@@ -41,8 +41,8 @@ func allHidden(t reflect.Type) bool {
 
 const payloadMethod = "a payload's method"
 
-// freeze encodes a payload that a worker will get back the same.
-func (q *Queue[T]) freeze(ctx context.Context, of *row, payload T) (text []byte, _ error) {
+// encodePayload encodes a payload that a worker will get back the same.
+func (q *Queue[T]) encodePayload(ctx context.Context, of *row, payload T) (text []byte, _ error) {
 	err := q.outbox.contain(ctx, payloadMethod, of, func() (err error) {
 		text, err = canon.Encode(payload)
 		return err
@@ -70,8 +70,8 @@ func (o *Outbox) bind(ctx context.Context, a *action, r *row) (fns calls, _ erro
 	return fns, err
 }
 
-// thaw decodes a stored payload, if it is still what was stored.
-func thaw[T any](text, digest []byte, into *T) error {
+// decodePayload decodes a stored payload, if it is still what was stored.
+func decodePayload[T any](text, digest []byte, into *T) error {
 	if !canon.Matches(digest, text) {
 		return errors.New("the stored payload does not match its digest")
 	}

@@ -59,7 +59,7 @@ func (o *Outbox) Run(ctx context.Context) error {
 	for _, workers := range o.teams() {
 		d := &dispatcher{
 			Outbox: o, work: work, store: store, turns: sched.New(workers), held: &held, solo: solo, committed: committed,
-			crew: crew{tasks: make(chan func(), workers)}, news: make(chan func(), workers),
+			pool: pool{tasks: make(chan func(), workers)}, news: make(chan func(), workers),
 		}
 		dispatchers.Go(func() {
 			d.loop(ctx)
@@ -103,4 +103,24 @@ func (o *Outbox) teams() []int {
 		sizes[i] = (o.cfg.Workers + i) / len(sizes)
 	}
 	return sizes
+}
+
+// pool runs tasks at once, on as few goroutines as that takes. Growing a new
+// stack for each task would cost much of the time of a quick one.
+type pool struct {
+	tasks chan func()
+	spare atomic.Int32 // goroutines with no task; there is always one
+}
+
+func (c *pool) grow() {
+	c.spare.Add(1)
+	go func() {
+		for task := range c.tasks {
+			if c.spare.Add(-1) == 0 {
+				c.grow()
+			}
+			task()
+			c.spare.Add(1)
+		}
+	}()
 }

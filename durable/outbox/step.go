@@ -50,7 +50,7 @@ func (o *Outbox) carryOut(ctx context.Context, j *job) error {
 
 // claimOne starts an operation's next step if nothing stands in its way.
 func (o *Outbox) claimOne(ctx context.Context, id retry.Key) (_ *change, claimed time.Time, _ error) {
-	c, err := o.amend(ctx, id, store.Outbox.Lock, func(ctx context.Context, tx store.Session, c *change, now moment) error {
+	c, err := o.update(ctx, id, store.Outbox.Lock, func(ctx context.Context, tx store.Session, c *change, now moment) error {
 		switch {
 		case c.Next == "" || c.Due.After(now.store):
 			return errUnchanged
@@ -73,7 +73,7 @@ func (o *Outbox) claimOne(ctx context.Context, id retry.Key) (_ *change, claimed
 // admit returns errUnchanged if c must wait. Otherwise c takes its turn in its sequence, and locks its workflow.
 func (o *Outbox) admit(ctx context.Context, tx store.Session, c *change) error {
 	rows := []*row{&c.row}
-	around, err := o.survey(ctx, tx, rows)
+	around, err := o.readWaits(ctx, tx, rows)
 	if err != nil || around.record(&c.row).WaitsFor != "" {
 		return cmp.Or(err, errUnchanged)
 	}

@@ -26,8 +26,8 @@ const (
 	WaitLaneFull    Wait = "lane-full"   // as many steps run in its lane as Action.LaneLimit allows
 )
 
-// surroundings is what the records of some operations need, beyond their own rows.
-type surroundings struct {
+// waits is what the records of some operations need, beyond their own rows.
+type waits struct {
 	now       time.Time
 	actions   []*action
 	pauses    pauses
@@ -36,8 +36,8 @@ type surroundings struct {
 	fronts    map[store.Group]sched.Front
 }
 
-// survey reads the surroundings of rows, in a few statements however many there are.
-func (o *Outbox) survey(ctx context.Context, tx store.Session, rows []*row) (s surroundings, err error) {
+// readWaits reads what rows wait for, in a few statements however many there are.
+func (o *Outbox) readWaits(ctx context.Context, tx store.Session, rows []*row) (s waits, err error) {
 	s.actions = o.registered()
 	if s.workflows, err = readWorkflows(ctx, tx, rows, store.NoLock); err != nil || !slices.ContainsFunc(rows, (*row).idle) {
 		return s, err
@@ -66,7 +66,7 @@ func (o *Outbox) survey(ctx context.Context, tx store.Session, rows []*row) (s s
 
 // records returns the records of rows, without payload or history.
 func (o *Outbox) records(ctx context.Context, tx store.Session, rows []*row) ([]Record, error) {
-	around, err := o.survey(ctx, tx, rows)
+	around, err := o.readWaits(ctx, tx, rows)
 	if err != nil {
 		return nil, err
 	}
@@ -78,7 +78,7 @@ func (o *Outbox) records(ctx context.Context, tx store.Session, rows []*row) ([]
 }
 
 // obstacle returns what a pause or its lane puts in the way of r's next call, when that is due.
-func (s *surroundings) obstacle(r *row) sched.Obstacle {
+func (s *waits) obstacle(r *row) sched.Obstacle {
 	limit := r.Terms.LaneLimit
 	if a := find(s.actions, r.action, r.version); a != nil {
 		limit = a.laneLimit
@@ -86,7 +86,7 @@ func (s *surroundings) obstacle(r *row) sched.Obstacle {
 	return sched.ObstacleTo(s.pauses.stop(r), s.lanes[r.itsLane()], limit, later(s.now, r.Due))
 }
 
-func (s *surroundings) record(r *row) Record {
+func (s *waits) record(r *row) Record {
 	record := r.record()
 	s.workflows.fill(&record, r)
 	if !r.idle() {

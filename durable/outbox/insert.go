@@ -19,7 +19,7 @@ var errPruned = errors.New("an operation or a workflow was pruned meanwhile")
 type batch struct {
 	*Outbox
 	tx       store.Session
-	entrants []*entrant
+	newItems []*newItem
 }
 
 // store inserts the operations that are new, and finds the others. Unless the
@@ -28,7 +28,7 @@ func (b *batch) store(ctx context.Context) error {
 	db := b.tx.Outbox()
 	var fresh []*store.Operation
 	sequences, workflows := groupSet{}, groupSet{}
-	for _, e := range b.entrants {
+	for _, e := range b.newItems {
 		e.op.Seq, e.existing = 0, nil // from an earlier try
 		if e.overLimit == nil {
 			fresh = append(fresh, &e.op)
@@ -70,7 +70,7 @@ func (b *batch) store(ctx context.Context) error {
 // findRepeats reads the operations whose IDs were taken, and checks that they are repeated.
 func (b *batch) findRepeats(ctx context.Context) error {
 	var ids []string
-	for _, e := range b.entrants {
+	for _, e := range b.newItems {
 		if !e.inserted() {
 			ids = append(ids, e.op.ID)
 		}
@@ -87,7 +87,7 @@ func (b *batch) findRepeats(ctx context.Context) error {
 		byID[r.id] = r
 	}
 	var now time.Time // read only if it is needed
-	for _, e := range b.entrants {
+	for _, e := range b.newItems {
 		switch e.existing = byID[retry.Key(e.op.ID)]; {
 		case e.inserted():
 		case e.existing != nil:
@@ -112,7 +112,7 @@ func (b *batch) findRepeats(ctx context.Context) error {
 func (b *batch) joinWorkflows(ctx context.Context) error {
 	var named []store.Workflow
 	names := groupSet{}
-	for _, e := range b.entrants {
+	for _, e := range b.newItems {
 		if name := e.itsWorkflow(); e.inserted() && name.Name != "" && !names[name] {
 			names.add(name)
 			named = append(named, store.Workflow{Group: name, Attempts: e.workflow.Attempts, Deadline: e.workflow.Deadline})
@@ -135,7 +135,7 @@ func (b *batch) joinWorkflows(ctx context.Context) error {
 // takeBack deletes what the batch inserted, closes the sequences that it opened, and returns why.
 func (b *batch) takeBack(ctx context.Context, opened []store.Group, why error) error {
 	var seqs []int64
-	for _, e := range b.entrants {
+	for _, e := range b.newItems {
 		if e.inserted() {
 			seqs = append(seqs, e.op.Seq)
 		}
@@ -153,7 +153,7 @@ func (b *batch) takeBack(ctx context.Context, opened []store.Group, why error) e
 func (b *batch) joinSequences(ctx context.Context) error {
 	var tickets []store.Ticket
 	replaced := groupSet{}
-	for _, e := range slices.Backward(b.entrants) { // the last that supersedes does the work of all
+	for _, e := range slices.Backward(b.newItems) { // the last that supersedes does the work of all
 		if !e.inserted() || e.op.Sequence == "" {
 			continue
 		}
@@ -169,14 +169,14 @@ func (b *batch) joinSequences(ctx context.Context) error {
 	return b.tx.Outbox().Put(ctx, sched.Merge(tickets))
 }
 
-// describe gives each entrant its record. For the usual one that takes no statement.
+// describe gives each item its record. For the usual one that takes no statement.
 func (b *batch) describe(ctx context.Context, withHistory bool) error {
 	var (
 		rows   []*row
 		reread []string // those that their sequences may have changed
 	)
-	byID := make(map[retry.Key]*entrant)
-	for _, e := range b.entrants {
+	byID := make(map[retry.Key]*newItem)
+	for _, e := range b.newItems {
 		switch {
 		case e.op.Sequence != "" || e.existing != nil && e.existing.sequence != "":
 			reread = append(reread, e.op.ID)
