@@ -27,6 +27,7 @@ type dispatcher struct {
 	solo      chan struct{} // a semaphore on the results that are stored one by one
 	committed signal        // the database says that an operation was enqueued
 
+	running     int           // steps that have not returned
 	unrecorded  int           // steps that have started, and whose results are not stored
 	results     []*job        // waiting for a cycle
 	expectsWork bool          // something is probably due, so claim without looking first
@@ -62,10 +63,22 @@ func (d *dispatcher) loop(ctx context.Context) {
 	}
 }
 
-// catchUp takes in what the workers have reported so far, and once a poll forgets the scheduler's shortcuts.
+// gather is short beside a commit.
+const gather = 500 * time.Microsecond
+
+// catchUp takes in what the workers have reported, and once a poll forgets the scheduler's shortcuts.
+// Steps that were claimed together often end together, so a first result waits a moment for the others.
 func (d *dispatcher) catchUp() {
 	for len(d.news) > 0 {
 		(<-d.news)()
+	}
+	for moment := time.After(gather); len(d.results) > 0 && d.running > 0 && moment != nil; {
+		select {
+		case news := <-d.news:
+			news()
+		case <-moment:
+			moment = nil
+		}
 	}
 	if time.Since(d.polled) >= d.cfg.PollInterval {
 		d.polled = time.Now()
@@ -120,11 +133,11 @@ func (d *dispatcher) await(ctx context.Context, idle time.Duration) {
 func (d *dispatcher) start(c *change, claimed time.Time) {
 	ctx, cancel := context.WithCancelCause(d.work)
 	j := &job{row: &c.row, action: c.action, claimed: claimed, cancel: cancel}
-	d.unrecorded++
+	d.running, d.unrecorded = d.running+1, d.unrecorded+1
 	d.turns.Occupy(j.line())
 	d.held.add(j)
 	d.pool.tasks <- func() {
-		defer d.tell(func() { d.results = append(d.results, j) })
+		defer d.tell(func() { d.running, d.results = d.running-1, append(d.results, j) })
 		defer cancel(nil)
 		d.perform(ctx, d.store, j)
 	}
