@@ -16,8 +16,9 @@ import (
 func (outbox) LockLanes(context.Context, []string) error { return nil }
 
 const (
-	// ofLine takes the first of lineArgs.
-	ofLine = "account = ?1 AND lane = ?2 AND action = ?3 AND version = ?4 AND track = ?5"
+	// ofLine takes the first of lineArgs. A plus hides a value from the planner, which
+	// would otherwise compile the statement again for each.
+	ofLine = "account = +?1 AND lane = +?2 AND action = +?3 AND version = +?4 AND track = +?5"
 
 	addTicket   = "INSERT INTO main.retry_outbox_ticket (account, lane, action, version, track, turn, lane_full, at, from_due, from_seq) SELECT ?1, ?2, ?3, ?4, ?5, nullif(?6, 0), ?7, "
 	readTickets = "SELECT " + sqldb.TicketColumns + " FROM main.retry_outbox_ticket k "
@@ -46,7 +47,7 @@ func (o outbox) Reissue(ctx context.Context, tickets []store.Ticket, now time.Ti
 		return err
 	}
 	err := forEach(ctx, o, addTicket+"max(?8, due_at), due_at, seq FROM main.retry_outbox_status WHERE "+ofLine+
-		" AND (due_at, seq) >= (?9, ?10) ORDER BY due_at, seq LIMIT 1 RETURNING at", tickets, func(p prepared, t store.Ticket) error {
+		" AND (due_at, seq) >= (+?9, +?10) ORDER BY due_at, seq LIMIT 1 RETURNING at", tickets, func(p prepared, t store.Ticket) error {
 		return p.each(count, ticketArgs(t)...)
 	})
 	return due, err
@@ -54,7 +55,7 @@ func (o outbox) Reissue(ctx context.Context, tickets []store.Ticket, now time.Ti
 
 func (o outbox) Draw(ctx context.Context, marks []store.Mark, now time.Time) (tickets []store.Ticket, _ error) {
 	read := sqldb.ReadTickets(&tickets)
-	err := forEach(ctx, o, readTickets+"WHERE action = ? AND version = ? AND track = ? AND at BETWEEN ? AND ? AND "+sqldb.NotParked+" ORDER BY at, turn LIMIT ?",
+	err := forEach(ctx, o, readTickets+"WHERE action = +? AND version = +? AND track = +? AND at BETWEEN +? AND +? AND "+sqldb.NotParked+" ORDER BY at, turn LIMIT ? + 0",
 		marks, func(p prepared, m store.Mark) error {
 			return p.each(read, m.Action, m.Version, int64(m.Track), m.From.Time, o.At(now), m.Limit)
 		})
@@ -78,7 +79,7 @@ func (o outbox) DrawLines(ctx context.Context, lines []store.Line) (tickets []st
 
 func (o outbox) DrawWaiting(ctx context.Context, lanes []store.Opening) (tickets []store.Ticket, _ error) {
 	read := sqldb.ReadTickets(&tickets)
-	err := forEach(ctx, o, readTickets+"WHERE action = ? AND lane = ? AND lane_full = 1 ORDER BY turn LIMIT ?", lanes, func(p prepared, l store.Opening) error {
+	err := forEach(ctx, o, readTickets+"WHERE action = +? AND lane = +? AND lane_full = 1 ORDER BY turn LIMIT ? + 0", lanes, func(p prepared, l store.Opening) error {
 		return p.each(read, l.Lane.Within, l.Lane.Name, l.Limit)
 	})
 	return tickets, o.remove(ctx, tickets, err)
@@ -99,7 +100,7 @@ func (o outbox) remove(ctx context.Context, tickets []store.Ticket, reading erro
 func (o outbox) Take(ctx context.Context, shares []store.Share, now time.Time) (ops []store.Operation, _ error) {
 	read := sqldb.ReadOperations(&ops, sqldb.WithPayload)
 	err := forEach(ctx, o, "SELECT "+sqldb.OperationColumns+sqldb.WithPayload+" FROM main.retry_outbox_status s CROSS JOIN main.retry_outbox o ON o.seq = s.seq WHERE "+
-		ofLine+" AND due_at <= ?6 ORDER BY due_at, s.seq LIMIT ?7 + 0", shares, func(p prepared, s store.Share) error {
+		ofLine+" AND due_at <= +?6 ORDER BY due_at, s.seq LIMIT ?7 + 0", shares, func(p prepared, s store.Share) error {
 		return p.each(read, lineArgs(s.Line, sqldb.Micros(now), s.Limit)...)
 	})
 	return ops, err
