@@ -79,15 +79,15 @@ type Action[T any] struct {
 	// up to 255 bytes. Enqueue calls it and stores the answer; an empty one is no
 	// lane. A lane belongs to this action, in all its versions, and accounts may share it.
 	//
-	// Free workers go to lanes in turn, and within one to accounts in turn. When a
-	// step fails with a hint, as from Retry-After, no step of its lane starts in any
-	// process until the hint has passed, or Policy.RetryAfter.Max, or an hour.
+	// Free workers go in turn to each account's part of each lane. When a step fails
+	// with a hint, as from Retry-After, no step of its lane starts in any process until
+	// the hint has passed, or Policy.RetryAfter.Max, or an hour. For as long as that holds
+	// back a step that is due, its operation's deadline stands still.
 	Lane func(Operation[T]) string
 
 	// LaneLimit is the most sends, polls and lookups that run at once in one lane,
-	// over all processes. Zero is 8. Keep it well below the number of workers, so that
-	// a receiver that hangs leaves some free. A step stops counting when it is
-	// cancelled or another worker takes it for dead, though it may not have returned.
+	// over all processes. Zero is 8. A step stops counting when it is cancelled or its
+	// lease lapses, though it may not have returned.
 	LaneLimit int
 
 	// Callback declares that the outcome of an InProgress receipt comes by

@@ -34,7 +34,7 @@
 // A lookup that finds nothing after an acceptance is a contradiction, and gives Uncertain.
 // While three calls of an action's OnSettle have outlasted their timeout and not
 // returned, it is not called again; other actions go on. A hook that fails takes turns with
-// its action's sends, but a scheduled step waits while over 1,000 hooks are due before it.
+// its action's sends.
 //
 // # Payloads
 //

@@ -16,7 +16,7 @@ import (
 
 const (
 	action    = "webhook"
-	laneLimit = 4 // of the outbox's 32 workers
+	laneLimit = 4 // of the outbox's 64 workers
 	revisions = 5 // of each invoice
 )
 
