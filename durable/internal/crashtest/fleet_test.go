@@ -193,6 +193,6 @@ func killAFleet(t *testing.T, b storetest.Backend) {
 		records[i], err = queues[k.Action].Get(ctx, k.Tenant, k.key())
 		require.NoError(t, err)
 	}
-	r.compare(tasks, records)
+	r.compare(tasks, records, p.Lease)
 	assert.Equal(t, len(killPoints), r.killed())
 }

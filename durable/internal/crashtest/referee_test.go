@@ -29,6 +29,12 @@ var killPoints = []killPoint{
 	{notify, 12, true}, {notify, 24, false}, {ship, 12, true}, {ship, 24, false}, {charge, 30, true}, {charge, 90, false},
 }
 
+// A visit is one request for a task.
+type visit struct {
+	task
+	arrived time.Time
+}
+
 // referee is a fleet's receiver. It judges each request as it arrives, and kills workers.
 type referee struct {
 	t       *testing.T
@@ -41,9 +47,9 @@ type referee struct {
 	seen     map[string]bool // workers
 	toKill   []killPoint
 	unpaused bool
-	requests map[string]int    // by action, by group and by operation
-	open     map[string][]task // the requests that are not answered, by lane
-	overlaps [][]task          // what was open in its lane as each request arrived
+	requests map[string]int      // by action, by group and by operation
+	open     map[string][]*visit // the requests that are not answered, by lane
+	overlaps [][]*visit          // what was open in its lane as each request arrived, with that one last
 	applied  map[retry.Key]bool
 	ended    map[retry.Key]bool // a notification was applied, or a shipment reported on
 }
@@ -51,7 +57,7 @@ type referee struct {
 func newReferee(t *testing.T, db *sql.DB) *referee {
 	return &referee{
 		t: t, db: db, allBusy: make(chan struct{}), alive: map[string]worker{}, seen: map[string]bool{}, toKill: slices.Clone(killPoints),
-		requests: map[string]int{}, open: map[string][]task{},
+		requests: map[string]int{}, open: map[string][]*visit{},
 		applied: map[retry.Key]bool{}, ended: map[retry.Key]bool{},
 	}
 }
@@ -62,13 +68,13 @@ func (r *referee) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 		return // its worker was killed
 	}
 	sender := req.Header.Get("Worker")
-	r.arrive(k, sender)
+	v := r.arrive(k, sender)
 	select {
 	case <-r.allBusy:
 		time.Sleep(10 * time.Millisecond) // so that requests overlap
 	case <-req.Context().Done():
 	}
-	status := r.answer(k, sender)
+	status := r.answer(v, sender)
 	if status == http.StatusAccepted && k.N%2 == 0 {
 		r.report(k) // before Send has returned
 	}
@@ -78,9 +84,10 @@ func (r *referee) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 	w.WriteHeader(status)
 }
 
-func (r *referee) arrive(k task, sender string) {
+func (r *referee) arrive(k task, sender string) *visit {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	v := &visit{k, time.Now()}
 	if !r.seen[sender] {
 		if r.seen[sender] = true; len(r.seen) == fleetSize {
 			close(r.allBusy)
@@ -91,20 +98,22 @@ func (r *referee) arrive(k task, sender string) {
 	r.requests[string(k.id())]++
 	assert.False(r.t, time.Now().Before(k.NotBefore), "%v came too early", k)
 	if k.Action == charge {
-		return
+		return v
 	}
-	r.open[k.lane()] = append(r.open[k.lane()], k)
+	r.open[k.lane()] = append(r.open[k.lane()], v)
 	r.overlaps = append(r.overlaps, slices.Clone(r.open[k.lane()]))
 	assert.True(r.t, r.unpaused || k.Action != notify || k.Tenant != pausedTenant, "%v came during its pause", k)
 	before := k
 	before.N--
 	assert.True(r.t, k.N == 0 || r.ended[before.id()], "%v overtook the one before", k)
+	return v
 }
 
-func (r *referee) answer(k task, sender string) (status int) {
+func (r *referee) answer(v *visit, sender string) (status int) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if i := slices.Index(r.open[k.lane()], k); i >= 0 {
+	k := v.task
+	if i := slices.Index(r.open[k.lane()], v); i >= 0 {
 		r.open[k.lane()] = slices.Delete(r.open[k.lane()], i, i+1)
 	}
 	point, killed := r.killIfDue(k.Action, sender)
@@ -183,11 +192,11 @@ func (r *referee) report(k task) {
 }
 
 // compare checks what the outbox says of tasks against what arrived here.
-func (r *referee) compare(tasks []task, records []outbox.Record) {
+func (r *referee) compare(tasks []task, records []outbox.Record, lease time.Duration) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	t, attempts, crashes := r.t, map[string]int{}, map[string]int{}
-	takenForDead := map[retry.Key]bool{}
+	histories := map[retry.Key][]outbox.Entry{}
 	for i, k := range tasks {
 		got, requests := records[i], r.requests[string(k.id())]
 		lost := 0
@@ -197,7 +206,7 @@ func (r *referee) compare(tasks []task, records []outbox.Record) {
 			}
 		}
 		crashes[k.Action] += lost
-		takenForDead[k.id()] = lost > 0
+		histories[k.id()] = got.History
 		attempts[k.group()] += got.Attempts
 
 		assert.LessOrEqual(t, requests, got.Attempts, "%v was sent with no attempt stored", k)
@@ -222,17 +231,34 @@ func (r *referee) compare(tasks []task, records []outbox.Record) {
 			assert.LessOrEqual(t, r.requests[k.group()], workflowTotal, k.group())
 		}
 	}
-	// A step that is taken for dead stops counting against its lane, though its request may still be open.
-	var fullest []task
+	// A lease that has lapsed stops counting against its lane, though its request may still be open.
+	var fullest []visit
 	for _, open := range r.overlaps {
-		if open = slices.DeleteFunc(open, func(k task) bool { return takenForDead[k.id()] }); len(open) > len(fullest) {
-			fullest = open
+		var leased []visit
+		for _, v := range open {
+			if !v.lapsedBy(open[len(open)-1].arrived, histories[v.id()], lease) {
+				leased = append(leased, *v)
+			}
+		}
+		if len(leased) > len(fullest) {
+			fullest = leased
 		}
 	}
 	assert.Len(t, fullest, laneLimit, "the most at once in a lane")
 	for _, p := range killPoints {
 		assert.Positive(t, crashes[p.action], "no kill cut short an attempt to %s", p.action)
 	}
+}
+
+// lapsedBy reports whether the attempt that made this request lost its lease, and was a whole
+// lease old at t. That attempt is the last to have started when the request arrived.
+func (v *visit) lapsedBy(t time.Time, history []outbox.Entry, lease time.Duration) bool {
+	for _, e := range slices.Backward(history) {
+		if e.Step == outbox.StepSend && !e.Late && !e.Start.IsZero() && !e.Start.After(v.arrived) {
+			return e.Outcome == outbox.OutcomeLeaseLost && !t.Before(e.Start.Add(lease))
+		}
+	}
+	return false
 }
 
 func throttles(r outbox.Record) (n int) {
