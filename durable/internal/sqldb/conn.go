@@ -36,6 +36,9 @@ type Dialect struct {
 	// but not those who Share, and UpdateFree also passes over rows that they have.
 	Share, Update, UpdateFree string
 
+	// Lateral means that a subquery in FROM can name the tables before it.
+	Lateral bool
+
 	// IndexedBy means that a statement can name the index that it must use.
 	IndexedBy bool
 
@@ -59,6 +62,15 @@ type Conn struct {
 // Qualify returns query with the name of the schema in place.
 func (d *Dialect) Qualify(query string) string {
 	return strings.ReplaceAll(query, "{schema}", d.Schema)
+}
+
+// byKey joins a table, called as, by a condition that an index answers for each row before it.
+// Given a plain join, PostgreSQL reads the whole of a table that it takes to be small.
+func (d *Dialect) byKey(table, as, on string) string {
+	if d.Lateral {
+		return " CROSS JOIN LATERAL (SELECT * FROM " + table + " " + as + " WHERE " + on + " OFFSET 0) " + as + " "
+	}
+	return " CROSS JOIN " + table + " " + as + " ON " + on + " "
 }
 
 // At returns the argument for Time. The zero time is the database's.

@@ -53,7 +53,7 @@ func (o Outbox) selectOperations(ctx context.Context, payload, rest string, args
 // selectFrom is selectOperations from another source of rows of the status table, called s.
 func (o Outbox) selectFrom(ctx context.Context, payload, from, rest string, args ...any) (ops []store.Operation, _ error) {
 	err := o.Each(ctx, ReadOperations(&ops, payload),
-		"SELECT "+OperationColumns+payload+" FROM "+from+" JOIN {schema}.retry_outbox o ON o.seq = s.seq "+rest, args...)
+		"SELECT "+OperationColumns+payload+" FROM "+from+o.byKey("{schema}.retry_outbox", "o", "o.seq = s.seq")+rest, args...)
 	return ops, err
 }
 
@@ -67,7 +67,7 @@ func Bit(b bool) int64 {
 
 // GetEach implements store.Outbox.
 func (o Outbox) GetEach(ctx context.Context, ids []string) ([]store.Operation, error) {
-	return o.selectFrom(ctx, WithPayload, o.Table()+" CROSS JOIN "+statusTable+" s", "WHERE s.seq = (SELECT seq FROM {schema}.retry_outbox WHERE id = t.a)",
+	return o.selectFrom(ctx, WithPayload, o.Table()+o.byKey(statusTable, "s", "s.seq = (SELECT seq FROM {schema}.retry_outbox WHERE id = t.a)"), "",
 		Tuples(ids, func(id string) []any { return []any{id} }))
 }
 

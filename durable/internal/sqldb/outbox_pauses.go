@@ -10,9 +10,13 @@ import (
 )
 
 // IsPaused is the condition that a pause in force covers the account and lane of the ticket k.
-// Its first half is asked once for a statement.
-const IsPaused = `(EXISTS (SELECT 1 FROM {schema}.retry_outbox_pause WHERE ended_at IS NULL) AND EXISTS (SELECT 1 FROM {schema}.retry_outbox_pause p
-	WHERE p.ended_at IS NULL AND p.action = k.action AND p.account IN ('', k.account) AND p.lane IN ('', k.lane)))`
+// Its first half is asked once for a statement. The second names whole keys, since with IN a
+// planner that has no statistics reads all of the action's pauses.
+const IsPaused = `(EXISTS (SELECT 1 FROM {schema}.retry_outbox_pause WHERE ended_at IS NULL) AND coalesce(` +
+	pauseOf + `'' AND p.lane = ''), ` + pauseOf + `'' AND p.lane = k.lane), ` +
+	pauseOf + `k.account AND p.lane = ''), ` + pauseOf + `k.account AND p.lane = k.lane), 0) = 1)`
+
+const pauseOf = `(SELECT 1 FROM {schema}.retry_outbox_pause p WHERE p.ended_at IS NULL AND p.action = k.action AND p.account = `
 
 // HeldUntil is the end of the last hold of the lane t.b in the action t.a, or 0.
 const HeldUntil = `coalesce((SELECT ended_at FROM {schema}.retry_outbox_pause
@@ -70,8 +74,10 @@ func (o Outbox) PausesOf(ctx context.Context, after map[store.Subject]time.Time)
 	if len(after) == 0 {
 		return nil, nil
 	}
-	ofSubjects := selectPauses + o.Table() + " CROSS JOIN {schema}.retry_outbox_pause WHERE action = t.a AND account = t.b AND lane = t.c AND ended_at "
-	return collect(ctx, o.Conn, scanPause, ofSubjects+"IS NULL UNION ALL "+ofSubjects+"> CAST(t.d AS bigint)",
+	ended := func(when string) string {
+		return selectPauses + o.Table() + o.byKey("{schema}.retry_outbox_pause", "p", "action = t.a AND account = t.b AND lane = t.c AND ended_at "+when)
+	}
+	return collect(ctx, o.Conn, scanPause, ended("IS NULL")+"UNION ALL "+ended("> CAST(t.d AS bigint)"),
 		Tuples(slices.Collect(maps.Keys(after)), func(s store.Subject) []any { return []any{s.Action, s.Account, s.Lane, Micros(after[s])} }))
 }
 

@@ -73,7 +73,7 @@ func (o Outbox) Fronts(ctx context.Context, sequences []store.Group) ([]store.Op
 		return nil, nil
 	}
 	return o.selectFrom(ctx, withoutPayload, "("+o.begun()+"SELECT "+earliest(store.First)+
-		" AS n FROM begun UNION ALL SELECT "+earliest(store.Behind)+" FROM begun) AS front CROSS JOIN "+statusTable+" s", "WHERE s.seq = front.n", Groups(sequences))
+		" AS n FROM begun UNION ALL SELECT "+earliest(store.Behind)+" FROM begun) AS front"+o.byKey(statusTable, "s", "s.seq = front.n"), "", Groups(sequences))
 }
 
 // LockNext implements store.Sequences.
