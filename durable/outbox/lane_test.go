@@ -168,7 +168,7 @@ func TestAHintOutlastsTheOperationThatGotIt(t *testing.T) {
 		_, err = r.Cancel(t.Context(), changeTo(r.get("a-1")))
 		require.NoError(t, err)
 		prune()
-		assert.Zero(t, r.count("retry_outbox_pause"))
+		assert.Zero(t, r.count("retry_outbox_pause")+r.count("retry_outbox_lane")+r.count("retry_outbox_ticket"))
 	})
 }
 

@@ -41,7 +41,7 @@ func (o *Outbox) pruneRegularly(ctx context.Context) {
 
 func (o *Outbox) prune(ctx context.Context, age time.Duration, ours func(*row) bool, progress func(int)) (int, error) {
 	return upkeep.Prune(ctx, pkg, o.db, age, progress,
-		o.pruneState(Succeeded, ours), o.pruneState(Failed, ours), o.pruneState(Cancelled, ours), o.pruneWorkflows(), o.pruneHolds, o.pruneTickets())
+		o.pruneState(Succeeded, ours), o.pruneState(Failed, ours), o.pruneState(Cancelled, ours), o.pruneWorkflows(), o.pruneHolds, o.pruneTickets(), o.pruneLanes())
 }
 
 func (o *Outbox) pruneHolds(ctx context.Context, age time.Duration) (_ int, more bool, _ error) {
@@ -68,6 +68,20 @@ func (o *Outbox) pruneTickets() upkeep.Batch {
 		}
 		after = spare[len(spare)-1]
 		return 0, true, o.tidy(ctx, spare)
+	}
+}
+
+func (o *Outbox) pruneLanes() upkeep.Batch {
+	var after store.Group
+	return func(ctx context.Context, _ time.Duration) (_ int, more bool, _ error) {
+		names, err := o.db.Outbox().SavedLanes(ctx, after, upkeep.PruneBatch)
+		if err != nil || len(names) == 0 {
+			return 0, false, err
+		}
+		after = names[len(names)-1]
+		return 0, len(names) == upkeep.PruneBatch, o.transactWithin(ctx, claimIdle, func(ctx context.Context, tx store.Session, now time.Time) error {
+			return sched.DropIdleLanes(ctx, tx.Outbox(), names, now)
+		})
 	}
 }
 

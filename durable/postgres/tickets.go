@@ -27,6 +27,9 @@ func (o outbox) lock(ctx context.Context, statement string, actions []string) er
 }
 
 func (o outbox) LockLanes(ctx context.Context, actions []string) error {
+	if len(actions) == 0 {
+		return nil
+	}
 	return o.lock(ctx, lockLanes, actions)
 }
 
@@ -129,11 +132,20 @@ func (o outbox) Draw(ctx context.Context, marks []store.Mark, now time.Time) ([]
 }
 
 func (o outbox) DrawLines(ctx context.Context, lines []store.Line) ([]store.Ticket, error) {
-	var c lineColumns
+	var (
+		c     lineColumns
+		laned []string
+	)
 	for _, l := range lines {
-		c.add(l, 0, 0)
+		if c.add(l, 0, 0); l.Lane != "" && l.Track != store.SequenceTurns {
+			laned = append(laned, l.Action)
+		}
 	}
 	if err := o.lock(ctx, shareActions, c.texts[0]); err != nil {
+		return nil, err
+	}
+	// Or a claimer that has a lane's ticket could pass over a waiting one that is locked here.
+	if err := o.LockLanes(ctx, laned); err != nil {
 		return nil, err
 	}
 	return o.draw(ctx, "", duplicates(`unnest($1::text[], $2::text[], $3::text[], $4::bigint[], $5::bigint[], $6::bigint[], $7::bigint[])
@@ -187,13 +199,12 @@ func (o outbox) SaveLanes(ctx context.Context, lanes map[store.Group]*store.Lane
 		floors []int64
 	)
 	for name, l := range lanes {
-		leased, _ := json.Marshal(append([]int64{}, l.Leased...)) //nolint:errchkjson // integers always encode
+		leased, _ := json.Marshal(l.Leased) //nolint:errchkjson // integers always encode
 		appendRow(texts[:], name.Within, name.Name, string(leased))
 		floors = append(floors, l.Floor)
 	}
-	return o.Soon(ctx, `WITH l AS (SELECT * FROM unnest($1::text[], $2::text[], $3::text[], $4::bigint[]) AS l (action, name, leased, floor)),
-		emptied AS (DELETE FROM {schema}.retry_outbox_lane WHERE (action, name) IN (SELECT action, name FROM l WHERE leased = '[]'))
-		INSERT INTO {schema}.retry_outbox_lane (action, name, leased, floor) SELECT action, name, translate(leased, '[]', '{}')::bigint[], floor
-		FROM l WHERE leased <> '[]' ON CONFLICT (action, name) DO UPDATE SET leased = excluded.leased, floor = excluded.floor`,
+	return o.Soon(ctx, `INSERT INTO {schema}.retry_outbox_lane (action, name, leased, floor)
+		SELECT action, name, translate(leased, '[]', '{}')::bigint[], floor FROM unnest($1::text[], $2::text[], $3::text[], $4::bigint[]) AS l (action, name, leased, floor)
+		ON CONFLICT (action, name) DO UPDATE SET leased = excluded.leased, floor = excluded.floor`,
 		append(appendColumns(nil, texts[:]), floors)...)
 }

@@ -113,20 +113,7 @@ func (o outbox) Lanes(ctx context.Context, names []store.Group, now time.Time) (
 }
 
 func (o outbox) SaveLanes(ctx context.Context, lanes map[store.Group]*store.Lane) error {
-	var busy, empty []store.Group
-	for name, l := range lanes {
-		if len(l.Leased) > 0 {
-			busy = append(busy, name)
-		} else {
-			empty = append(empty, name)
-		}
-	}
-	if len(empty) > 0 {
-		if err := o.Do(ctx, "DELETE FROM main.retry_outbox_lane WHERE (action, name) IN (SELECT a, b FROM "+o.Table()+")", sqldb.Groups(empty)); err != nil {
-			return err
-		}
-	}
-	return forEach(ctx, o, "REPLACE INTO main.retry_outbox_lane (action, name, leased, floor) VALUES (?, ?, ?, ?)", busy, func(p prepared, name store.Group) error {
+	return forEach(ctx, o, "REPLACE INTO main.retry_outbox_lane (action, name, leased, floor) VALUES (?, ?, ?, ?)", slices.Collect(maps.Keys(lanes)), func(p prepared, name store.Group) error {
 		leased, _ := json.Marshal(lanes[name].Leased) //nolint:errchkjson // integers always encode
 		_, err := p.exec(name.Within, name.Name, string(leased), lanes[name].Floor)
 		return err

@@ -5,6 +5,7 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/retry/retry/durable/internal/store"
 )
@@ -66,8 +67,27 @@ func (r *Round) closeLanes(ctx context.Context, openings map[store.Line]store.Op
 			tickets, r.Moved, r.More = append(tickets, TicketFor(l, r.Now)), true, true
 		}
 	}
-	if err := r.db.SaveLanes(ctx, r.lanes); err != nil {
+	busy := maps.Clone(r.lanes)
+	maps.DeleteFunc(busy, func(_ store.Group, l *store.Lane) bool { return len(l.Leased) == 0 })
+	if err := r.db.SaveLanes(ctx, busy); err != nil {
 		return err
 	}
 	return r.db.Put(ctx, tickets)
+}
+
+// DropIdleLanes forgets those of these lanes in which no call is running. A claim leaves
+// them, since a row that came and went would leave an index entry each time.
+func DropIdleLanes(ctx context.Context, db store.Outbox, names []store.Group, now time.Time) error {
+	actions := make([]string, len(names))
+	for i, name := range names {
+		actions[i] = name.Within
+	}
+	if err := db.LockLanes(ctx, actions); err != nil {
+		return err
+	}
+	lanes, err := db.Lanes(ctx, names, now)
+	if err != nil {
+		return err
+	}
+	return db.DropLanes(ctx, slices.DeleteFunc(slices.Clone(names), func(name store.Group) bool { return len(lanes[name].Leased) > 0 }))
 }

@@ -8,7 +8,7 @@ import (
 	"github.com/retry/retry/durable/internal/store"
 )
 
-// These statements only read tickets. Each database has its own for a claim.
+// These are the scheduler's statements that the databases share. Each has its own for a claim.
 
 // TicketColumns is what ReadTickets reads, from the ticket table k.
 const TicketColumns = "action, version, track, account, lane, at, turn, from_due, from_seq, lane_full = 1, " + IsPaused
@@ -50,6 +50,17 @@ func (o Outbox) ReadLanes(ctx context.Context, now time.Time, query string, name
 		}
 		return err
 	}, query, Groups(names), Micros(now))
+}
+
+// SavedLanes implements store.Tickets.
+func (o Outbox) SavedLanes(ctx context.Context, after store.Group, limit int) ([]store.Group, error) {
+	return collect(ctx, o.Conn, scanGroup, "SELECT action, name FROM {schema}.retry_outbox_lane WHERE (action, name) > ($1, $2) ORDER BY action, name LIMIT $3",
+		after.Within, after.Name, limit)
+}
+
+// DropLanes implements store.Tickets.
+func (o Outbox) DropLanes(ctx context.Context, names []store.Group) error {
+	return o.Do(ctx, "DELETE FROM {schema}.retry_outbox_lane WHERE (action, name) IN (SELECT a, b FROM "+o.Table()+")", Groups(names))
 }
 
 // IsCalling is the condition that a worker is calling the receiver for the operation s.

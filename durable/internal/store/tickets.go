@@ -24,6 +24,7 @@ type Tickets interface {
 	Draw(ctx context.Context, marks []Mark, now time.Time) ([]Ticket, error)
 
 	// DrawLines is Draw, for up to MaxDuplicates tickets of these lines, due or not.
+	// It does LockLanes first, if any has a lane.
 	DrawLines(ctx context.Context, lines []Line) ([]Ticket, error)
 
 	// DrawWaiting returns the first tickets that wait for room in each of lanes, which are locked.
@@ -46,8 +47,14 @@ type Tickets interface {
 	// Lanes returns each of these lanes, which are named within their actions, as it is now.
 	Lanes(ctx context.Context, names []Group, now time.Time) (map[Group]*Lane, error)
 
-	// SaveLanes stores Leased and Floor. It deletes a lane in which nothing is leased.
+	// SaveLanes stores Leased and Floor. The lanes are locked.
 	SaveLanes(ctx context.Context, lanes map[Group]*Lane) error
+
+	// SavedLanes returns in order up to limit of those that have been saved, beyond the one named after.
+	SavedLanes(ctx context.Context, after Group, limit int) ([]Group, error)
+
+	// DropLanes forgets what was saved of lanes, which are locked.
+	DropLanes(ctx context.Context, names []Group) error
 
 	// LockLapsed locks up to limit operations of a kind whose leases have ended by now,
 	// and that are not locked already.
