@@ -116,7 +116,7 @@ func (r *Round) draw(ctx context.Context, queues []store.Queue, each int) ([]sto
 	}
 	marks := make([]store.Mark, len(queues))
 	for i, q := range queues {
-		marks[i] = r.mark(q, min(max(each, 2*r.queue(q).barren), MaxBatch))
+		marks[i] = r.mark(q, min(max(min(each, r.queue(q).width), 2*r.queue(q).barren), MaxBatch))
 		if q.Track == store.LaneRoom { // which takes no workers itself
 			marks[i].Limit = MaxBatch
 		}
@@ -134,7 +134,10 @@ func (r *Round) draw(ctx context.Context, queues []store.Queue, each int) ([]sto
 		r.Now = time.UnixMicro(merged[n-1].At.Time).UTC()
 	}
 	r.Moved = r.Moved || len(tickets) > len(merged)
-	r.More = r.More || slices.ContainsFunc(marks, func(m store.Mark) bool { return drawn[m.Queue] >= m.Limit })
+	for _, m := range marks {
+		r.queue(m.Queue).drew(drawn[m.Queue])
+		r.More = r.More || drawn[m.Queue] >= m.Limit
+	}
 	return tickets, err
 }
 

@@ -107,6 +107,18 @@ type queue struct {
 	passed store.Position // below it lie only lines for which no worker is free
 	served int64          // its latest turn
 	barren int            // the lines of its last draw that gave no step
+	width  int            // the most lines to draw, so that other claimers find some
+	last   int            // the tickets of its last draw that had any
+}
+
+// drew notes the size of a draw. One that finds a due queue empty has met another claimer.
+func (q *queue) drew(tickets int) {
+	const narrowest = 16
+	if tickets == 0 {
+		q.width = max(min(q.width, q.last)/2, narrowest)
+	} else {
+		q.last, q.width = tickets, min(q.width+q.width/8, MaxBatch)
+	}
 }
 
 // New returns a scheduler for so many workers.
@@ -131,7 +143,7 @@ func (s *Scheduler) Reconsider() {
 
 func (s *Scheduler) queue(name store.Queue) *queue {
 	if s.queues[name] == nil {
-		s.queues[name] = new(queue)
+		s.queues[name] = &queue{width: MaxBatch}
 	}
 	return s.queues[name]
 }

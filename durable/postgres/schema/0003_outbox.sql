@@ -46,7 +46,7 @@ ALTER TABLE retry_outbox_status DROP COLUMN ready_at;
 ALTER TABLE retry_outbox_status DROP COLUMN holds_until;
 
 -- Index the steps that wait, and those under a lease.
-CREATE INDEX retry_outbox_line ON retry_outbox_status (account, lane, action, version, track, due_at, seq) WHERE track IS NOT NULL;
+CREATE INDEX retry_outbox_line ON retry_outbox_status (track, version, account, lane, action, due_at, seq) WHERE track IS NOT NULL;
 CREATE INDEX retry_outbox_leased ON retry_outbox_status (action, version, due_at) WHERE running = 1;
 CREATE INDEX retry_outbox_unfinished ON retry_outbox_status (sequence, account, action, seq) WHERE place = 'behind' OR place = 'first';
 
