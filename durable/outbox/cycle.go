@@ -53,10 +53,11 @@ func (d *dispatcher) cycle(mayClaim bool) (idle time.Duration, err error) {
 	d.handOver(batch, saved, c.began)
 
 	// With nothing done, what is due is locked: by another claimer for a moment, or by the application for long.
-	if d.rest = min(max(2*d.rest, shortestRest), d.cfg.PollInterval); c.round.Moved || len(batch) > 0 {
+	moved, more := c.round.Outcome()
+	if d.rest = min(max(2*d.rest, shortestRest), d.cfg.PollInterval); moved || len(batch) > 0 {
 		d.rest = shortestRest
 	}
-	if d.expectsWork = c.round.More && d.rest == shortestRest; d.expectsWork || len(d.results) > 0 {
+	if d.expectsWork = more && d.rest <= shortestRest; d.expectsWork || len(d.results) > 0 {
 		return 0, nil
 	}
 	return d.rest, nil

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding"
+	"encoding/hex"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -21,7 +22,8 @@ func ID(account, action string, key retry.Key) retry.Key {
 	b := sha256.Sum256([]byte(account + "\x00" + action + "\x00" + string(key)))
 	b[6] = b[6]&0x0f | 0x80
 	b[8] = b[8]&0x3f | 0x80
-	return retry.Key(fmt.Sprintf("%x-%x-%x-%x-%x", b[:4], b[4:6], b[6:8], b[8:10], b[10:16]))
+	h := hex.EncodeToString(b[:16])
+	return retry.Key(h[:8] + "-" + h[8:12] + "-" + h[12:16] + "-" + h[16:20] + "-" + h[20:])
 }
 
 // allHidden reports whether t is a struct with fields, of which encoding/json sees none.

@@ -37,21 +37,17 @@ func (o outbox) Insert(ctx context.Context, ops []*store.Operation) error {
 // insertStatement returns a statement that lacks only its last FROM. From $6 on, its
 // arguments are values for one operation, or arrays for many.
 func (o outbox) insertStatement(ops []*store.Operation) (query string, args []any) {
-	var (
-		texts   [8][]string
-		blobs   [2][][]byte
-		numbers [3][]int64
-	)
+	texts, blobs, numbers := columnsFor[string](8, len(ops)), columnsFor[[]byte](2, len(ops)), columnsFor[int64](3, len(ops))
 	for _, op := range ops {
-		appendRow(texts[:], op.ID, op.Key, op.Terms, op.Account, op.Lane, op.Sequence, op.Workflow, string(op.Place))
-		appendRow(blobs[:], op.Digest, op.Payload)
-		appendRow(numbers[:], int64(op.Version), sqldb.Micros(op.Due), int64(op.Track))
+		appendRow(texts, op.ID, op.Key, op.Terms, op.Account, op.Lane, op.Sequence, op.Workflow, string(op.Place))
+		appendRow(blobs, op.Digest, op.Payload)
+		appendRow(numbers, int64(op.Version), sqldb.Micros(op.Due), int64(op.Track))
 	}
 	args = []any{o.At(ops[0].Created), ops[0].Action, ops[0].State, ops[0].Revision, ops[0].Ledger}
 	if len(ops) == 1 {
-		return insertOne, appendFirsts(appendFirsts(appendFirsts(args, texts[:]), blobs[:]), numbers[:])
+		return insertOne, appendFirsts(appendFirsts(appendFirsts(args, texts), blobs), numbers)
 	}
-	return insertMany, append(appendColumns(appendColumns(appendColumns(args, texts[:]), blobs[:]), numbers[:]), o.Qualify("{schema}.retry_outbox_seq_seq"))
+	return insertMany, append(appendColumns(appendColumns(appendColumns(args, texts), blobs), numbers), o.Qualify("{schema}.retry_outbox_seq_seq"))
 }
 
 const (

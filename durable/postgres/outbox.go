@@ -43,16 +43,13 @@ func (o outbox) TrySave(ctx context.Context, changes []store.Change) (map[int64]
 }
 
 func changeColumns(changes []store.Change) []any {
-	var (
-		numbers [7][]int64
-		texts   [5][]string
-	)
+	numbers, texts := columnsFor[int64](7, len(changes)), columnsFor[string](5, len(changes))
 	for i := range changes {
 		c := &changes[i]
-		appendRow(numbers[:], c.Seq, c.Revision, sqldb.Micros(c.Due), int64(c.Cost), int64(c.StepUnsafe), int64(c.Track), sqldb.Bit(c.Running))
-		appendRow(texts[:], c.State, c.Ledger, string(c.Place), c.Entries, c.Earlier)
+		appendRow(numbers, c.Seq, c.Revision, sqldb.Micros(c.Due), int64(c.Cost), int64(c.StepUnsafe), int64(c.Track), sqldb.Bit(c.Running))
+		appendRow(texts, c.State, c.Ledger, string(c.Place), c.Entries, c.Earlier)
 	}
-	return appendColumns(appendColumns(nil, numbers[:]), texts[:])
+	return appendColumns(appendColumns(nil, numbers), texts)
 }
 
 // appendRow adds a value to each of columns.
@@ -60,6 +57,15 @@ func appendRow[T any](columns [][]T, row ...T) {
 	for i, value := range row {
 		columns[i] = append(columns[i], value)
 	}
+}
+
+// columnsFor returns so many empty columns, with room for so many rows.
+func columnsFor[T any](columns, rows int) [][]T {
+	list, room := make([][]T, columns), make([]T, columns*rows)
+	for i := range list {
+		list[i] = room[i*rows : i*rows : (i+1)*rows]
+	}
+	return list
 }
 
 // appendColumns adds each of columns to a statement's arguments.

@@ -38,7 +38,7 @@ func (p pgxPool) work(ctx context.Context, readOnly bool, run func(sqldb.Conn, a
 	return p.onConn(ctx, func(conn *pgx.Conn) error {
 		tx := &pipeline{conn: conn}
 		defer tx.rollBack(ctx)
-		tx.queue(begin(readOnly))
+		tx.queue(nil, begin(readOnly))
 		if err := run(sqldb.Conn{Runner: tx, Queue: tx.queue}, nil); err != nil {
 			return err
 		}

@@ -16,7 +16,11 @@ type pipeline struct {
 	queued pgx.Batch
 }
 
-func (p *pipeline) queue(query string, args ...any) { p.queued.Queue(query, args...) }
+func (p *pipeline) queue(scan func(sqldb.Row) error, query string, args ...any) {
+	if queued := p.queued.Queue(query, args...); scan != nil {
+		queued.Query(func(rows pgx.Rows) error { return sqldb.ScanAll(rows, scan) })
+	}
+}
 
 func (p *pipeline) send(ctx context.Context) error {
 	batch := p.queued
@@ -31,21 +35,18 @@ func (p *pipeline) Exec(ctx context.Context, query string, args ...any) (n int64
 }
 
 func (p *pipeline) Each(ctx context.Context, scan func(sqldb.Row) error, query string, args ...any) error {
-	p.queued.Queue(query, args...).Query(func(rows pgx.Rows) error { return sqldb.ScanAll(rows, scan) })
+	p.queue(scan, query, args...)
 	return p.send(ctx)
 }
 
 func (p *pipeline) commit(ctx context.Context) error {
-	if p.queued.Len() > 0 {
-		if err := p.send(ctx); err != nil {
-			return err
+	p.queued.Queue("COMMIT").Exec(func(tag pgconn.CommandTag) error {
+		if tag.String() != "COMMIT" {
+			return pgx.ErrTxCommitRollback
 		}
-	}
-	tag, err := p.conn.Exec(ctx, "COMMIT")
-	if err == nil && tag.String() != "COMMIT" {
-		return pgx.ErrTxCommitRollback
-	}
-	return err
+		return nil
+	})
+	return p.send(ctx)
 }
 
 // rollBack does nothing after a commit.

@@ -85,15 +85,14 @@ func (o outbox) Put(ctx context.Context, tickets []store.Ticket) error {
 	return o.Soon(ctx, addTickets+"at, from_due, from_seq FROM "+givenTickets, ticketColumns(tickets).args(o.Qualify(turns))...)
 }
 
-func (o outbox) Reissue(ctx context.Context, tickets []store.Ticket, now time.Time) (due int, _ error) {
+func (o outbox) Reissue(ctx context.Context, tickets []store.Ticket, now time.Time, due *int) error {
 	if len(tickets) == 0 {
-		return 0, nil
+		return nil
 	}
-	err := o.Scan(ctx, []any{&due}, `WITH added AS (`+addTickets+`greatest(at, step.due_at), step.due_at, step.seq FROM `+givenTickets+`,
+	return o.ScanSoon(ctx, []any{due}, `WITH added AS (`+addTickets+`greatest(at, step.due_at), step.due_at, step.seq FROM `+givenTickets+`,
 			LATERAL (SELECT due_at, seq FROM {schema}.retry_outbox_status WHERE `+ofLine+` AND (due_at, seq) >= (l.from_due, l.from_seq)
 				ORDER BY due_at, seq LIMIT 1) AS step RETURNING at)
 		SELECT count(*) FROM added WHERE at <= $12`, ticketColumns(tickets).args(o.Qualify(turns), sqldb.Micros(now))...)
-	return due, err
 }
 
 // draw deletes the tickets whose ctids a query has, after any common tables.

@@ -39,18 +39,17 @@ func (o outbox) Put(ctx context.Context, tickets []store.Ticket) error {
 	})
 }
 
-func (o outbox) Reissue(ctx context.Context, tickets []store.Ticket, now time.Time) (due int, _ error) {
+func (o outbox) Reissue(ctx context.Context, tickets []store.Ticket, now time.Time, due *int) error {
 	count := func(r sqldb.Row) error {
 		var at int64
 		err := r.Scan(&at)
-		due += int(sqldb.Bit(at <= sqldb.Micros(now)))
+		*due += int(sqldb.Bit(at <= sqldb.Micros(now)))
 		return err
 	}
-	err := forEach(ctx, o, addTicket+"max(?8, due_at), due_at, seq FROM main.retry_outbox_status WHERE "+ofLine+
+	return forEach(ctx, o, addTicket+"max(?8, due_at), due_at, seq FROM main.retry_outbox_status WHERE "+ofLine+
 		" AND (due_at, seq) >= (+?9, +?10) ORDER BY due_at, seq LIMIT 1 RETURNING at", tickets, func(p prepared, t store.Ticket) error {
 		return p.each(count, ticketArgs(t)...)
 	})
-	return due, err
 }
 
 func (o outbox) Draw(ctx context.Context, marks []store.Mark, now time.Time) (tickets []store.Ticket, _ error) {

@@ -8,6 +8,7 @@ import (
 	"io"
 	"net"
 	"net/url"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -138,28 +139,41 @@ type link struct {
 
 func (l *link) toServer() {
 	defer l.server.Close()
-	var arguments []byte            // of the transaction so far
+	var (
+		arguments  []byte                // of the transaction so far
+		statements = map[string]string{} // that are prepared, by name
+		committing bool                  // the COMMIT that met a fault has yet to end
+	)
 	for header := 4; ; header = 5 { // only the first message has no type
 		message, err := readMessage(l.client, header)
 		if err != nil {
 			return
 		}
-		switch query := bytes.ToLower(message[header:]); {
-		case message[0] == 'B':
-			arguments = append(arguments, message...)
-		case message[0] == 'Q' && bytes.HasPrefix(query, []byte("begin")):
+		var query string
+		switch fields := strings.SplitN(string(message[header:]), "\x00", 3); message[0] {
+		case 'P':
+			statements[fields[0]] = fields[1]
+		case 'B':
+			arguments, query = append(arguments, message...), statements[fields[1]]
+		case 'Q':
+			query = fields[0]
+		}
+		switch query = strings.ToLower(query); {
+		case strings.HasPrefix(query, "begin"):
 			arguments = nil
-		case message[0] == 'Q' && bytes.HasPrefix(query, []byte("commit")):
+		case strings.HasPrefix(query, "commit"):
 			if f, struck := l.strike(arguments); struck {
+				committing = true
 				l.met.Store(&f)
 			}
 		}
 		switch f := l.met.Load(); {
-		case f == nil || f.arrives && message[0] == 'Q':
+		case f == nil || f.arrives && committing:
 			_, _ = l.server.Write(message) // a failure ends toClient
 		case !f.hangs, message[0] == 'X':
 			return
 		}
+		committing = committing && message[0] != 'Q' && message[0] != 'S'
 	}
 }
 

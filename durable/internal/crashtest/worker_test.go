@@ -70,7 +70,8 @@ type plan struct {
 // open returns the outbox that p describes.
 func (p plan) open(t *testing.T, store outbox.Store, logger *slog.Logger) (*outbox.Outbox, *outbox.Queue[string]) {
 	t.Helper()
-	o, err := outbox.New(store, outbox.Config{Workers: 8, Lease: cmp.Or(p.Lease, time.Second), PollInterval: 20 * time.Millisecond, Logger: logger})
+	const workers = 10 // of which the one account gets eight
+	o, err := outbox.New(store, outbox.Config{Workers: workers, Lease: cmp.Or(p.Lease, time.Second), PollInterval: 20 * time.Millisecond, Logger: logger})
 	require.NoError(t, err)
 	base := new(http.Transport)
 	t.Cleanup(base.CloseIdleConnections)

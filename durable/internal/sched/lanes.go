@@ -64,7 +64,7 @@ func (r *Round) closeLanes(ctx context.Context, openings map[store.Line]store.Op
 		case obstacle == Held:
 			tickets = append(tickets, TicketFor(l, lane.HeldUntil))
 		default:
-			tickets, r.Moved, r.More = append(tickets, TicketFor(l, r.Now)), true, true
+			tickets, r.moved, r.more = append(tickets, TicketFor(l, r.Now)), true, true
 		}
 	}
 	busy := maps.Clone(r.lanes)

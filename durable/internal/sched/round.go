@@ -15,14 +15,18 @@ type Round struct {
 	*Scheduler
 	Now time.Time
 
-	Moved bool // something changed, so the next round will not be this one again
-	More  bool // work is probably due for which a worker is free
-
 	db     store.Outbox
 	kinds  Kinds
 	drawBy time.Time // zero for the database's time at the draw
 	first  map[store.Queue]time.Time
 	lanes  map[store.Group]*store.Lane
+
+	moved    bool // it has changed something
+	more     bool // it has left tickets that are due
+	deep     bool // a line gave all that was asked of it
+	idle     int  // workers that it leaves free
+	drawn    int  // lines
+	dueAgain int  // of those; known once the transaction has committed
 }
 
 // A line is what a round has drawn of one: its tickets as one.
@@ -58,6 +62,12 @@ func (r *Round) Wait() time.Duration {
 	return wait
 }
 
+// Outcome reports, once the transaction has committed, whether the round has changed
+// anything, and whether work is probably due for which a worker is free.
+func (r *Round) Outcome() (moved, more bool) {
+	return r.moved || r.dueAgain < r.drawn, r.more && r.idle > 0 || r.deep && r.dueAgain > 0 && r.idle > r.reserve
+}
+
 // due returns the queues of the tracks from one to another that are due.
 func (r *Round) due(from, to store.Track) (queues []store.Queue) {
 	for q, at := range r.first {
@@ -76,7 +86,7 @@ func (r *Round) Lapsed(ctx context.Context) (ops []store.Operation, _ error) {
 			return nil, err
 		}
 	}
-	r.Moved, r.rewound = r.Moved || len(ops) > 0, len(ops) == MaxBatch
+	r.moved, r.rewound = r.moved || len(ops) > 0, len(ops) == MaxBatch
 	return ops, nil
 }
 
@@ -95,6 +105,7 @@ func (r *Round) Expect(tickets []store.Ticket) {
 
 // Claim moves on the sequences that are due, and then starts steps for the free workers.
 func (r *Round) Claim(ctx context.Context, start Start) error {
+	r.idle = r.free
 	tickets, err := r.draw(ctx, r.due(store.SequenceTurns, store.SequenceTurns), MaxBatch)
 	if err == nil {
 		err = r.advance(ctx, tickets)
@@ -133,10 +144,10 @@ func (r *Round) draw(ctx context.Context, queues []store.Queue, each int) ([]sto
 	if n := len(merged); n > 0 && merged[n-1].At.Time > r.Now.UnixMicro() { // it was due, so the time has moved on
 		r.Now = time.UnixMicro(merged[n-1].At.Time).UTC()
 	}
-	r.Moved = r.Moved || len(tickets) > len(merged)
+	r.moved = r.moved || len(tickets) > len(merged)
 	for _, m := range marks {
 		r.queue(m.Queue).drew(drawn[m.Queue])
-		r.More = r.More || drawn[m.Queue] >= m.Limit
+		r.more = r.more || drawn[m.Queue] >= m.Limit
 	}
 	return tickets, err
 }
@@ -163,10 +174,9 @@ func (r *Round) serve(ctx context.Context, tickets []store.Ticket, start Start) 
 	if err := r.closeLanes(ctx, openings, waiting); err != nil {
 		return err
 	}
-	due, err := r.db.Reissue(ctx, next, r.Now)
-	r.Moved = r.Moved || started > 0 || due < len(lines)
-	r.remember(lines, r.free-started, due > 0)
-	return err
+	r.moved, r.drawn, r.idle = r.moved || started > 0, len(lines), r.free-started
+	r.remember(lines)
+	return r.db.Reissue(ctx, next, r.Now, &r.dueAgain)
 }
 
 // lines returns the lines of steps that tickets name: first those that have waited for a lane, and then the oldest.
@@ -244,9 +254,8 @@ func (r *Round) nextTicket(l *line) store.Ticket {
 	return t
 }
 
-// remember notes for the next round what became of lines, of which some may be due again.
-func (r *Round) remember(lines []*line, free int, due bool) {
-	sawAll := !r.More
+// remember notes for the next round what became of lines.
+func (r *Round) remember(lines []*line) {
 	for _, l := range lines {
 		r.queue(l.Queue).barren = 0
 	}
@@ -255,10 +264,9 @@ func (r *Round) remember(lines []*line, free int, due bool) {
 		if l.taken == 0 && (l.share > 0 || l.refused || r.obstacle(l, 0) != None) {
 			q.barren++
 		}
-		if sawAll && free <= r.reserve {
+		if !r.more && r.idle <= r.reserve {
 			q.passed = back(r.Now.Add(time.Microsecond))
 		}
-		r.More = r.More || due && free > r.reserve && l.share > 0 && l.taken == l.share
+		r.deep = r.deep || l.share > 0 && l.taken == l.share
 	}
-	r.More = r.More && free > 0
 }

@@ -134,7 +134,7 @@ func (r *Round) advance(ctx context.Context, tickets []store.Ticket) error {
 	if err != nil {
 		return err
 	}
-	r.Moved = r.Moved || stuck < len(names)
+	r.moved = r.moved || stuck < len(names)
 	r.Expect(left)
 	return r.db.Put(ctx, left)
 }

@@ -55,8 +55,9 @@ type Conn struct {
 	Runner Runner
 	*Dialect
 
-	// Queue, if set, keeps a statement for Runner to send ahead of its next, or of the commit.
-	Queue func(query string, args ...any)
+	// Queue, if set, keeps a statement for Runner to send ahead of its next, or with the commit.
+	// Scan is nil if the result does not matter.
+	Queue func(scan func(Row) error, query string, args ...any)
 }
 
 // Qualify returns query with the name of the schema in place.
@@ -97,7 +98,16 @@ func (c Conn) Soon(ctx context.Context, query string, args ...any) error {
 	if c.Queue == nil {
 		return c.Do(ctx, query, args...)
 	}
-	c.Queue(c.Qualify(query), args...)
+	c.Queue(nil, c.Qualify(query), args...)
+	return nil
+}
+
+// ScanSoon is Scan, for a caller that needs dest only once it has committed.
+func (c Conn) ScanSoon(ctx context.Context, dest []any, query string, args ...any) error {
+	if c.Queue == nil {
+		return c.Scan(ctx, dest, query, args...)
+	}
+	c.Queue(func(r Row) error { return r.Scan(dest...) }, c.Qualify(query), args...)
 	return nil
 }
 

@@ -35,8 +35,9 @@ type Tickets interface {
 	Take(ctx context.Context, shares []Share, now time.Time) ([]Operation, error)
 
 	// Reissue stores each ticket whose line has a step at or beyond its From. It moves
-	// From up to that step, and the ticket's time too. It returns how many are due by now.
-	Reissue(ctx context.Context, tickets []Ticket, now time.Time) (due int, err error)
+	// From up to that step, and the ticket's time too. By the time that the
+	// transaction has committed, it has set due to how many are due by now.
+	Reissue(ctx context.Context, tickets []Ticket, now time.Time, due *int) error
 
 	// SpareLines returns in order, beyond after, up to limit lines that have a ticket and no step.
 	SpareLines(ctx context.Context, after Line, limit int) ([]Line, error)
