@@ -21,8 +21,9 @@ func Fill(t testing.TB, b storetest.Backend, n, backlog int) {
 			INSERT INTO retry_outbox (seq, id, key, created_at, payload_digest, payload)
 			SELECT i, '00000000-0000-8000-8000-' || (100000000000 + i), 'article-' || i, %d + i * 1000000, %s, %s FROM numbers`,
 			n, first, b.Pick("x'00'", "'0'::bytea"), b.Pick("CAST('{}' AS BLOB)", "'{}'::bytea")),
-		fmt.Sprintf(`INSERT INTO retry_outbox_status (seq, account, action, version, state, due_at, revision, step_attempts, ledger)
+		fmt.Sprintf(`INSERT INTO retry_outbox_status (seq, account, action, version, state, due_at, revision, step_attempts, track, ledger)
 			SELECT seq, 'account-' || (seq %% 101 %% 100), 'publish', 1, state, CASE state WHEN 'pending' THEN created_at END, 3, 0,
+				CASE state WHEN 'pending' THEN 1 END,
 				CASE state WHEN 'pending' THEN '{"next":"send","reason":"enqueued"}'
 					WHEN 'uncertain' THEN '{"reason":"unsafe","attempts":1,"doubt":"2025-01-01T00:00:00Z"}'
 					WHEN 'blocked' THEN '{"reason":"denied","attempts":1}'
@@ -31,6 +32,9 @@ func Fill(t testing.TB, b storetest.Backend, n, backlog int) {
 			FROM (SELECT seq, created_at, CASE WHEN seq %% 1000 = 0 THEN 'uncertain' WHEN seq %% 1000 = 1 THEN 'blocked'
 				WHEN seq %% 1000 < 10 THEN 'failed' WHEN seq %% 1000 < 10 + %d THEN 'pending' ELSE 'succeeded' END AS state
 				FROM retry_outbox) AS chosen`, backlog),
+		`INSERT INTO retry_outbox_ticket (at, action, version, track, account, lane, from_due, from_seq)
+			SELECT min(due_at), action, version, track, account, lane, min(due_at), 0 FROM retry_outbox_status
+			WHERE track IS NOT NULL GROUP BY action, version, track, account, lane`,
 		b.Pick("PRAGMA wal_checkpoint(TRUNCATE)", "VACUUM ANALYZE retry_outbox, retry_outbox_status"),
 	}
 	for _, statement := range statements {

@@ -59,6 +59,7 @@ func TestRowsRead(t *testing.T) {
 	t.Parallel()
 	l := newLab(t)
 	t.Run("beside accounts that wait", l.testWaitingAccounts)
+	t.Run("by the calls for one operation", l.testOneOperation)
 	t.Run("beside ended pauses", l.testEndedPauses)
 	t.Run("by Supersede in a held sequence", l.testSupersede)
 	t.Run("beside a long transaction", l.testLongTransaction)
@@ -132,6 +133,25 @@ func (l lab) testWaitingAccounts(t *testing.T) {
 			r.checkTickets()
 		})
 	}
+}
+
+func (l lab) testOneOperation(t *testing.T) {
+	m := l.newMeter(t)
+	r := newRig(t, m.Backend, outbox.Config{}, action{Lane: byPrefix})
+	others, _ := crowd("k", crowdSize(m.Backend))
+	r.add(others...)
+	items := inSequence("s", backlog("acme", "k", 2))
+	r.add(items...)
+	m.vacuum()
+	rows := m.rowsRead(func() {
+		r.add(items...)
+		_, err := r.queue.Step(t.Context(), "acme", items[0].Key)
+		require.NoError(t, err)
+		next := r.get(items[1].Key)
+		_, err = r.Cancel(t.Context(), outbox.Change{Account: "acme", ID: next.ID, Revision: next.Revision, By: "on-call", Why: "a test"})
+		require.NoError(t, err)
+	})
+	assert.Less(t, rows.total(), 300, "%v", rows)
 }
 
 func (l lab) testEndedPauses(t *testing.T) {

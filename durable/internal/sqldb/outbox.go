@@ -20,6 +20,7 @@ const WithPayload = ", o.payload_digest, o.payload"
 const (
 	withoutPayload = ""
 	statusTable    = "{schema}.retry_outbox_status"
+	withID         = "WHERE s.seq = (SELECT seq FROM {schema}.retry_outbox WHERE id = $1)"
 )
 
 // ReadOperations returns a function that adds to ops each row that it is given. The rows
@@ -73,12 +74,12 @@ func (o Outbox) GetEach(ctx context.Context, ids []string) ([]store.Operation, e
 
 // Get implements store.Outbox.
 func (o Outbox) Get(ctx context.Context, id string) (*store.Operation, error) {
-	return first(o.selectOperations(ctx, WithPayload, "WHERE o.id = $1", id))
+	return first(o.selectOperations(ctx, WithPayload, withID, id))
 }
 
 // Lock implements store.Outbox.
 func (o Outbox) Lock(ctx context.Context, id string) (*store.Operation, error) {
-	return first(o.selectOperations(ctx, WithPayload, "WHERE o.id = $1"+o.Dialect.Lock, id))
+	return first(o.selectOperations(ctx, WithPayload, withID+o.Dialect.Lock, id))
 }
 
 // LockEach implements store.Outbox.
@@ -88,7 +89,7 @@ func (o Outbox) LockEach(ctx context.Context, seqs []int64) ([]store.Operation, 
 
 // TryLock implements store.Outbox.
 func (o Outbox) TryLock(ctx context.Context, id string) (*store.Operation, error) {
-	op, err := first(o.selectOperations(ctx, WithPayload, "WHERE o.id = $1"+o.LockFree, id))
+	op, err := first(o.selectOperations(ctx, WithPayload, withID+o.LockFree, id))
 	if op != nil || err != nil {
 		return op, err
 	}

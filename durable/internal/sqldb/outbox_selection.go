@@ -58,7 +58,7 @@ func (o Outbox) searchIn(index, condition string, s store.Selection) search {
 
 	// A planner that cannot be told is left no other index: an expression hides a
 	// column from it, and a range keeps it from leaving a column out of the order.
-	state, action, account := "state = $1", "action = $2", "account"
+	state, account := "state = $1", "account"
 	switch {
 	case index == "":
 		state, account = "state || '' = $1", "account || ''"
@@ -66,12 +66,10 @@ func (o Outbox) searchIn(index, condition string, s store.Selection) search {
 		state, q.key = "state || '' = $1", []string{"seq + 0"}
 	case index == "by_lane":
 		account = "account || ''"
-	case index == "by_state" && !o.IndexedBy:
-		action, q.key, q.keyAt = "action BETWEEN $2 AND $2", []string{"action", "seq"}, "($2, %s)"
 	}
 	q.from += " WHERE " + condition + " AND " + state
 	if s.Action != "" {
-		q.from, q.args = q.from+" AND "+action, append(q.args, s.Action)
+		q.and("action =", s.Action)
 	}
 	for _, c := range [][2]string{{"lane", s.Lane}, {"workflow", s.Workflow}} {
 		if c[1] != "" {
@@ -93,7 +91,7 @@ func (o Outbox) searchIn(index, condition string, s store.Selection) search {
 }
 
 // searches returns the parts of s, each of which is one range of one index.
-func (o Outbox) searches(ctx context.Context, s store.Selection) (parts []search, err error) {
+func (o Outbox) searches(ctx context.Context, s store.Selection) (parts []search, _ error) {
 	switch {
 	case s.Workflow != "":
 		return []search{o.searchIn("by_workflow", "workflow <> ''", s)}, nil
@@ -108,21 +106,34 @@ func (o Outbox) searches(ctx context.Context, s store.Selection) (parts []search
 		}
 		return parts, nil
 	}
-	actions := []string{s.Action}
-	if s.Action == "" {
-		actions, err = Column[string](ctx, o.Conn, selectActions, s.State)
-	}
-	for _, s.Action = range actions {
-		parts = append(parts, o.searchIn("by_state", listed, s))
+	kinds, err := o.kindsIn(ctx, s)
+	for _, kind := range kinds {
+		s.Action = kind.Action
+		q := o.searchIn("by_state", listed, s)
+		version := q.arg(kind.Version)
+		if o.IndexedBy {
+			q.from += " AND version = " + version
+		} else {
+			q.from, q.key, q.keyAt = q.from+" AND version BETWEEN "+version+" AND "+version, []string{"version", "seq"}, "("+version+", %s)"
+		}
+		parts = append(parts, q)
 	}
 	return parts, err
 }
 
-// selectActions has the actions with operations in the state $1. Each costs one step in the index.
-const selectActions = `WITH RECURSIVE actions (name) AS (
-		SELECT (SELECT action FROM ` + statusTable + ` WHERE state = $1 AND ` + listed + ` ORDER BY action LIMIT 1) UNION ALL
-		SELECT (SELECT action FROM ` + statusTable + ` WHERE state = $1 AND ` + listed + ` AND action > name ORDER BY action LIMIT 1) FROM actions WHERE name IS NOT NULL)
-	SELECT name FROM actions WHERE name IS NOT NULL`
+// kindsIn returns the kinds that have operations in s's state, of its action if it names one.
+// Each costs one step in the index. With > in place of >=, SQLite would read through those that are equal.
+func (o Outbox) kindsIn(ctx context.Context, s store.Selection) (kinds []store.Kind, _ error) {
+	for last := (store.Kind{Action: s.Action, Version: -1}); ; {
+		next := last
+		err := o.Scan(ctx, []any{&next.Action, &next.Version}, "SELECT action, version FROM "+statusTable+" WHERE state = $1 AND "+listed+
+			" AND (action, version) >= ($2, $3) ORDER BY action, version LIMIT 1", s.State, last.Action, last.Version+1)
+		if err != nil || next == last || s.Action != "" && next.Action != s.Action {
+			return kinds, err
+		}
+		kinds, last = append(kinds, next), next
+	}
+}
 
 // searchLanes returns the search for s in an index that need not be narrowed to an account or an action.
 func (o Outbox) searchLanes(s store.Selection) search {

@@ -105,8 +105,8 @@ func (o Outbox) SpareLines(ctx context.Context, after store.Line, limit int) ([]
 	lines, err := collect(ctx, o.Conn, func(r Row, l *store.Line) error {
 		return r.Scan(&l.Account, &l.Lane, &l.Action, &l.Version, (*int64)(&l.Track))
 	}, `SELECT account, lane, action, version, track FROM {schema}.retry_outbox_ticket k
-		WHERE (account, lane, action, version, track) > ($1, $2, $3, $4, $5) AND `+firstInLine+` IS NULL
-		ORDER BY account, lane, action, version, track LIMIT $6`, after.Account, after.Lane, after.Action, after.Version, int64(after.Track), limit)
+		WHERE (account, lane, action, version, track) >= ($1, $2, $3, $4, $5) AND `+firstInLine+` IS NULL
+		ORDER BY account, lane, action, version, track LIMIT $6`, after.Account, after.Lane, after.Action, after.Version, int64(after.Track)+1, limit)
 	return slices.Compact(lines), err
 }
 
@@ -142,7 +142,7 @@ func (o Outbox) longestDue(ctx context.Context, now time.Time) ([]int64, error) 
 	for q := (store.Queue{}); err == nil; {
 		last := q
 		err = o.Scan(ctx, []any{&q.Action, &q.Version, (*int64)(&q.Track)}, `SELECT action, version, track FROM {schema}.retry_outbox_ticket
-			WHERE (action, version, track) > ($1, $2, $3) AND `+NotParked+" ORDER BY action, version, track LIMIT 1", q.Action, q.Version, int64(q.Track))
+			WHERE (action, version, track) >= ($1, $2, $3) AND `+NotParked+" ORDER BY action, version, track LIMIT 1", q.Action, q.Version, int64(q.Track)+1)
 		if q == last || err != nil {
 			break
 		}

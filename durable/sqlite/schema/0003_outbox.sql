@@ -51,7 +51,7 @@ CREATE INDEX retry_outbox_leased ON retry_outbox_status (action, version, due_at
 CREATE INDEX retry_outbox_unfinished ON retry_outbox_status (sequence, account, action) WHERE place = 'behind' OR place = 'first';
 
 -- Index the operations by state.
-CREATE INDEX retry_outbox_by_state ON retry_outbox_status (state, action, seq, version) WHERE state <> 'sending';
+CREATE INDEX retry_outbox_by_state ON retry_outbox_status (state, action, version, seq) WHERE state <> 'sending';
 
 -- Index the operations by account.
 CREATE INDEX retry_outbox_by_account ON retry_outbox_status (account, state, seq, action) WHERE state <> 'sending';
