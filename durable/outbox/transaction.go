@@ -131,7 +131,7 @@ func (o *Outbox) update(ctx context.Context, id retry.Key, lock locker, e edit) 
 	c, err := o.updateOnce(ctx, id, lock, e, &h)
 	if err != nil && h.of != nil { // the commit may be what failed, on a deferred constraint
 		h.failure = o.logHookFailure(ctx, h.of, cmp.Or(h.err, err))
-		c, err = o.updateOnce(ctx, id, lock, e, &h)
+		c, err = o.updateOnce(ctx, id, store.Outbox.Lock, e, &h) // the first transaction may still be rolling back
 	}
 	if err != nil {
 		return nil, err

@@ -186,7 +186,8 @@ func (o outbox) Lanes(ctx context.Context, names []store.Group, now time.Time) (
 	return o.ReadLanes(ctx, now, `WITH lane AS MATERIALIZED (SELECT t.a, t.b, coalesce(l.floor, 0) AS floor, l.leased, `+sqldb.HeldUntil+` AS held
 			FROM `+o.Table()+` LEFT JOIN {schema}.retry_outbox_lane l ON l.action = t.a AND l.name = t.b)
 		SELECT a, b, floor, held, coalesce(s.seq, 0), coalesce(s.due_at, 0)
-		FROM lane LEFT JOIN {schema}.retry_outbox_status s ON s.seq = ANY (leased) AND `+sqldb.IsCalling, names)
+		FROM lane LEFT JOIN LATERAL (SELECT s.seq, s.due_at FROM unnest(leased) AS listed (seq),
+			LATERAL (SELECT * FROM {schema}.retry_outbox_status WHERE seq = listed.seq OFFSET 0) AS s WHERE `+sqldb.IsCalling+`) AS s ON true`, names)
 }
 
 func (o outbox) SaveLanes(ctx context.Context, lanes map[store.Group]*store.Lane) error {

@@ -147,7 +147,7 @@ func (l lab) testOneOperation(t *testing.T) {
 		r.add(items...)
 		_, err := r.queue.Step(t.Context(), "acme", items[0].Key)
 		require.NoError(t, err)
-		next := r.get(items[1].Key)
+		next := r.get(items[1])
 		_, err = r.Cancel(t.Context(), outbox.Change{Account: "acme", ID: next.ID, Revision: next.Revision, By: "on-call", Why: "a test"})
 		require.NoError(t, err)
 	})

@@ -56,15 +56,14 @@ func (o Outbox) searchIn(index, condition string, s store.Selection) search {
 		q.from += " INDEXED BY retry_outbox_" + index
 	}
 
-	// A planner that cannot be told is left no other index: an expression hides a
-	// column from it, and a range keeps it from leaving a column out of the order.
+	// A planner that cannot be told is left no other index: an expression hides a column from it.
 	state, account := "state = $1", "account"
-	switch {
-	case index == "":
+	switch index {
+	case "":
 		state, account = "state || '' = $1", "account || ''"
-	case index == "by_workflow", index == "leased":
+	case "by_workflow", "leased":
 		state, q.key = "state || '' = $1", []string{"seq + 0"}
-	case index == "by_lane":
+	case "by_lane":
 		account = "account || ''"
 	}
 	q.from += " WHERE " + condition + " AND " + state
@@ -113,7 +112,7 @@ func (o Outbox) searches(ctx context.Context, s store.Selection) (parts []search
 		version := q.arg(kind.Version)
 		if o.IndexedBy {
 			q.from += " AND version = " + version
-		} else {
+		} else { // a range keeps the version in the order, which only this index has
 			q.from, q.key, q.keyAt = q.from+" AND version BETWEEN "+version+" AND "+version, []string{"version", "seq"}, "("+version+", %s)"
 		}
 		parts = append(parts, q)
