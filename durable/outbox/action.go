@@ -87,7 +87,8 @@ type Action[T any] struct {
 
 	// LaneLimit is the most sends, polls and lookups that run at once in one lane,
 	// over all processes. Zero is 8. A step stops counting when it is cancelled or its
-	// lease lapses, though it may not have returned.
+	// lease lapses, though it may not have returned. A lease cannot be renewed while a
+	// transaction that has reported on the operation stays open.
 	LaneLimit int
 
 	// Callback declares that the outcome of an InProgress receipt comes by

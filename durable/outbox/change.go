@@ -190,7 +190,7 @@ func (c *change) isStored(ctx context.Context, tx store.Session) (bool, error) {
 	if err != nil {
 		return false, err
 	}
-	got, err := tx.Outbox().Lock(ctx, string(c.id)) // which waits for a commit that is still on its way
+	got, err := tx.Outbox().Get(ctx, string(c.id))
 	if err != nil || got == nil {
 		return false, err
 	}

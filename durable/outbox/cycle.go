@@ -37,13 +37,14 @@ func (d *dispatcher) cycle(mayClaim bool) (idle time.Duration, err error) {
 		}
 	}
 
-	c, batch := &cycle{dispatcher: d}, d.results[:min(len(d.results), sched.MaxBatch)]
-	saved, err := d.commit(d.store, d.patience(), d.ours(claimIdle), func(ctx context.Context, tx store.Session) ([]*change, error) {
+	c, batch := &cycle{dispatcher: d, began: time.Now()}, d.results[:min(len(d.results), sched.MaxBatch)]
+	silence := min(max(claimIdle, 2*d.took), d.patience()) // on a slow link, reading large payloads looks like silence
+	saved, err := d.commit(d.store, d.patience(), d.ours(silence), func(ctx context.Context, tx store.Session) ([]*change, error) {
 		c.tx, c.began = tx, time.Now()
 		err := c.run(ctx, batch, mayClaim)
 		return slices.Concat(c.ended, c.claimed), err
 	})
-	if err != nil {
+	if d.took = time.Since(c.began); err != nil {
 		d.turns.Rewind()
 		if saved = d.confirm(d.store, saved); len(saved) == 0 {
 			return 0, err
@@ -71,10 +72,12 @@ func (d *dispatcher) untilDue() (idle time.Duration, _ error) {
 	defer cancel()
 	err := d.db.Read(ctx, func(tx store.Session) error {
 		round, err := d.turns.Begin(ctx, tx.Outbox(), d.kinds(), d.fakeClock())
-		idle = min(round.Wait(), d.cfg.PollInterval)
+		if err == nil {
+			idle, err = round.Wait(ctx)
+		}
 		return err
 	})
-	return idle, err
+	return min(idle, d.cfg.PollInterval), err
 }
 
 func (c *cycle) run(ctx context.Context, batch []*job, mayClaim bool) (err error) {

@@ -32,6 +32,7 @@ type dispatcher struct {
 	results     []*job        // waiting for a cycle
 	expectsWork bool          // something is probably due, so claim without looking first
 	rest        time.Duration // the wait after the last cycle
+	took        time.Duration // the last cycle
 	lookAgain   time.Duration // the next wait, while an enqueue may be about to commit
 	polled      time.Time
 }
@@ -83,7 +84,6 @@ func (d *dispatcher) catchUp() {
 	if time.Since(d.polled) >= d.cfg.PollInterval {
 		d.polled = time.Now()
 		d.turns.Rewind()
-		d.turns.Reconsider()
 	}
 }
 
@@ -175,7 +175,7 @@ func (d *dispatcher) recordAlone(j *job) {
 			return err
 		})
 		if err == nil {
-			d.tell(func() { d.finish(j) })
+			d.tell(func() { d.finish(j); d.turns.RewindTo(j.Started) }) // a slow hook commits its tickets late
 		}
 	}()
 }

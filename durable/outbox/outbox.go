@@ -42,8 +42,8 @@ type Tx any
 // Config tunes an Outbox. The zero value works.
 type Config struct {
 	// Workers is how many steps Run takes at once. Zero is 64. A worker holds no
-	// database connection while it sends. The last quarter goes only to accounts and lanes
-	// that have nothing running, one each, and whose last step was not slow.
+	// database connection while it sends. A quarter is kept from receivers that may be hanging:
+	// it goes to accounts and lanes that have nothing running, one each, and not to the slow.
 	Workers int
 
 	// Lease is how long a worker may be silent before others take it for dead.

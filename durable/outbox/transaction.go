@@ -93,6 +93,9 @@ func (o *Outbox) confirm(ctx context.Context, changes []*change) (stored []*chan
 	err := upkeep.Persist(ctx, func() error {
 		stored = nil
 		err := o.transact(ctx, func(ctx context.Context, tx store.Session, _ time.Time) error {
+			if err := awaitEnd(ctx, tx, changes); err != nil {
+				return err
+			}
 			for _, c := range changes {
 				if ok, err := c.isStored(ctx, tx); err != nil {
 					return err
@@ -111,6 +114,20 @@ func (o *Outbox) confirm(ctx context.Context, changes []*change) (stored []*chan
 		return nil
 	}
 	return stored
+}
+
+// awaitEnd waits until the transaction that saved changes has ended, as its commit may still be
+// on its way. Any one row that is free shows that, so no row that the application has locked holds it up.
+func awaitEnd(ctx context.Context, tx store.Session, changes []*change) error {
+	seqs := make([]int64, len(changes))
+	for i, c := range changes {
+		seqs[i] = c.seq
+	}
+	free, err := tx.Outbox().LockEach(ctx, seqs)
+	if err == nil && len(free) == 0 {
+		_, err = tx.Outbox().Lock(ctx, string(changes[0].id))
+	}
+	return err
 }
 
 // An edit applies events to an operation that tx has locked, or returns errUnchanged.

@@ -13,6 +13,9 @@ import (
 // A line whose lane is full waits until the first of the lane's leases ends. Whoever ends
 // a call leaves a ticket for the lane, whose claimer draws those lines sooner, in order.
 
+// keptRoom is how long a claimer leaves room for a version that it does not run, unless another call ends first.
+const keptRoom = time.Second
+
 // openLanes locks and reads the lanes that tickets name, and draws as many of the lines that wait for each as it has room for.
 func (r *Round) openLanes(ctx context.Context, tickets []store.Ticket) (openings map[store.Line]store.Opening, waiting []store.Ticket, err error) {
 	kinds := map[store.Group]store.Kind{}
@@ -45,7 +48,11 @@ func (r *Round) openLanes(ctx context.Context, tickets []store.Ticket) (openings
 	waiting, err = r.db.DrawWaiting(ctx, slices.Collect(maps.Values(openings)))
 	slices.SortFunc(waiting, func(a, b store.Ticket) int { return cmp.Compare(b.At.Number, a.At.Number) })
 	for _, t := range waiting {
-		r.lanes[t.ItsLane()].Floor = t.At.Number // and so ends as the least
+		lane := r.lanes[t.ItsLane()]
+		lane.Floor = t.At.Number // and so ends as the least
+		if _, known := r.kinds[t.Kind]; !known {
+			lane.Count(r.Now.Add(keptRoom))
+		}
 	}
 	return openings, waiting, err
 }

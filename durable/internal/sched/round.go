@@ -52,20 +52,33 @@ type Call struct {
 }
 
 // Wait returns how long it is until there is something for a claim to do.
-func (r *Round) Wait() time.Duration {
+func (r *Round) Wait(ctx context.Context) (time.Duration, error) {
 	wait := time.Duration(math.MaxInt64)
 	for q, at := range r.first {
-		if r.free > 0 || q.Track > store.LaneRoom {
-			wait = min(wait, at.Sub(r.Now))
+		switch {
+		case r.free == 0 && q.Track <= store.LaneRoom:
+			continue
+		case r.free <= r.reserve() && q.Track <= store.Hooks && !at.After(r.Now): // look past the lines that would get no worker
+			m := r.mark(q, min(len(r.busy)+len(r.slow)+1, MaxBatch))
+			tickets, err := r.db.Peek(ctx, m)
+			if err != nil {
+				return 0, err
+			}
+			if i := slices.IndexFunc(tickets, func(t store.Ticket) bool { return r.admits(receiverOf(t.Line)) }); i >= 0 {
+				at = time.UnixMicro(tickets[i].At.Time)
+			} else if len(tickets) < m.Limit {
+				continue
+			}
 		}
+		wait = min(wait, at.Sub(r.Now))
 	}
-	return wait
+	return wait, nil
 }
 
 // Outcome reports, once the transaction has committed, whether the round has changed
 // anything, and whether work is probably due for which a worker is free.
 func (r *Round) Outcome() (moved, more bool) {
-	return r.moved || r.dueAgain < r.drawn, r.more && r.idle > 0 || r.deep && r.dueAgain > 0 && r.idle > r.reserve
+	return r.moved || r.dueAgain < r.drawn, r.more && r.idle > 0 || r.deep && r.dueAgain > 0 && r.idle > r.reserve()
 }
 
 // due returns the queues of the tracks from one to another that are due.
@@ -95,8 +108,7 @@ func (r *Round) Expect(tickets []store.Ticket) {
 	for _, t := range tickets {
 		if _, known := r.kinds[t.Kind]; (known || t.Queue == sequences) && t.At.Time <= r.Now.UnixMicro() {
 			q := r.queue(t.Queue)
-			r.first[t.Queue], q.passed = r.Now, store.Position{}
-			if t.At.Time < q.floor.Time {
+			if r.first[t.Queue] = r.Now; t.At.Time < q.floor.Time {
 				q.floor = t.At
 			}
 		}
@@ -263,9 +275,6 @@ func (r *Round) remember(lines []*line) {
 		q := r.queue(l.Queue)
 		if l.taken == 0 && (l.share > 0 || l.refused || r.obstacle(l, 0) != None) {
 			q.barren++
-		}
-		if !r.more && r.idle <= r.reserve {
-			q.passed = back(r.Now.Add(time.Microsecond))
 		}
 		r.deep = r.deep || l.share > 0 && l.taken == l.share
 	}

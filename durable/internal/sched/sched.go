@@ -104,7 +104,6 @@ type Scheduler struct {
 
 type queue struct {
 	floor  store.Position // below it lie only the index entries of deleted tickets, which a long transaction keeps
-	passed store.Position // below it lie only lines for which no worker is free
 	served int64          // its latest turn
 	barren int            // the lines of its last draw that gave no step
 	width  int            // the most lines to draw, so that other claimers find some
@@ -123,21 +122,19 @@ func (q *queue) drew(tickets int) {
 
 // New returns a scheduler for so many workers.
 func New(size int) *Scheduler {
-	return &Scheduler{workers: newWorkers(size), queues: map[store.Queue]*queue{}, rewound: true}
+	return &Scheduler{workers: workers{size: size, free: size, busy: map[receiver]int{}, slow: map[receiver]bool{}}, queues: map[store.Queue]*queue{}, rewound: true}
 }
 
 // Rewind makes the next claim find the tickets that were committed late, and the leases that have lapsed.
 func (s *Scheduler) Rewind() {
 	s.rewound = true
-	for _, q := range s.queues {
-		q.floor = store.Position{}
-	}
+	s.RewindTo(time.UnixMicro(0))
 }
 
-// Reconsider makes the next claim look again at the lines for which no worker was free.
-func (s *Scheduler) Reconsider() {
+// RewindTo makes the next claim find the tickets that were committed late for a time or after it.
+func (s *Scheduler) RewindTo(at time.Time) {
 	for _, q := range s.queues {
-		q.passed = store.Position{}
+		q.floor = earlier(q.floor, back(at))
 	}
 }
 
@@ -149,12 +146,7 @@ func (s *Scheduler) queue(name store.Queue) *queue {
 }
 
 func (s *Scheduler) mark(name store.Queue, limit int) store.Mark {
-	q := s.queue(name)
-	m := store.Mark{Queue: name, From: q.floor, Limit: limit}
-	if q.passed.Compare(q.floor) > 0 {
-		m.From = q.passed
-	}
-	return m
+	return store.Mark{Queue: name, From: s.queue(name).floor, Limit: limit}
 }
 
 // Begin reads which queues are due, and takes no lock. Clock is nil for the database's time.

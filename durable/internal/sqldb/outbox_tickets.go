@@ -90,6 +90,13 @@ func (o Outbox) Outlook(ctx context.Context, marks []store.Mark) (map[store.Queu
 	return first, Time(o.At(Time(now))), err
 }
 
+// Peek implements store.Tickets.
+func (o Outbox) Peek(ctx context.Context, m store.Mark) (tickets []store.Ticket, _ error) {
+	err := o.Each(ctx, ReadTickets(&tickets), "SELECT "+TicketColumns+` FROM {schema}.retry_outbox_ticket k WHERE action = $1 AND version = $2 AND track = $3
+		AND (at, turn) >= ($4, $5) AND `+NotParked+" ORDER BY at, turn LIMIT $6", m.Action, m.Version, int64(m.Track), m.From.Time, m.From.Number, m.Limit)
+	return tickets, err
+}
+
 // LockLapsed implements store.Tickets.
 func (o Outbox) LockLapsed(ctx context.Context, kind store.Kind, now time.Time, limit int) ([]store.Operation, error) {
 	return o.selectOperations(ctx, withoutPayload, "WHERE s.action = $1 AND s.version = $2 AND s.running = 1 AND s.due_at <= $3 ORDER BY s.due_at LIMIT $4"+o.LockFree,

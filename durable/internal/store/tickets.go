@@ -15,6 +15,9 @@ type Tickets interface {
 	// wholly paused. For Leases it gives the end of the first lease. It locks nothing.
 	Outlook(ctx context.Context, marks []Mark) (first map[Queue]time.Time, now time.Time, err error)
 
+	// Peek returns the first tickets from a mark on, up to its Limit, due or not. It locks nothing.
+	Peek(ctx context.Context, mark Mark) ([]Ticket, error)
+
 	// Put stores tickets. It waits for nobody.
 	Put(ctx context.Context, tickets []Ticket) error
 
@@ -147,12 +150,16 @@ type Lane struct {
 	Floor     int64     // no ticket that waits for it has a lower Number
 }
 
-// Add counts a call whose lease ends at a time.
+// Add lists a call whose lease ends at a time.
 func (l *Lane) Add(seq int64, ends, now time.Time) {
-	if l.Leased = append(l.Leased, seq); !ends.After(now) {
-		return
+	if l.Leased = append(l.Leased, seq); ends.After(now) {
+		l.Count(ends)
 	}
-	if l.Running++; l.Running == 1 || ends.Before(l.FirstEnd) {
-		l.FirstEnd = ends
+}
+
+// Count takes room for one call, until a time.
+func (l *Lane) Count(until time.Time) {
+	if l.Running++; l.Running == 1 || until.Before(l.FirstEnd) {
+		l.FirstEnd = until
 	}
 }
