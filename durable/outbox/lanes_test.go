@@ -84,7 +84,12 @@ func TestLanesComeInPages(t *testing.T) {
 		r.drive("done")
 		r.drive("c")
 		r.beside(action{Name: "refund", Lane: byPrefix}).enqueue("a", "e")
-		r.beside(action{Name: "no-lanes"}).enqueue("a")
+		g := newGate()
+		noLanes := r.beside(action{Name: "no-lanes", Send: newSender(g.reply).send})
+		noLanes.enqueue("a", "b")
+		noLanes.run()
+		receive(t, g.entered)
+		defer func() { g.replies <- done; g.replies <- done }()
 
 		names := func(f outbox.LaneFilter) (names []string) {
 			for _, lane := range r.lanes(outbox.AllAccounts(), f) {

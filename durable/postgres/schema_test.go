@@ -122,3 +122,14 @@ func TestAMigrationOutlastsTheTimeoutsOfItsSession(t *testing.T) {
 		assert.Equal(t, timeout.String(), value, "the session keeps its own")
 	}
 }
+
+func TestEveryTableCanBeChangedUnderAPublication(t *testing.T) {
+	_, source := newDatabase(t, "template0")
+	b := storetest.Open(t, source)
+	_, err := b.DB.ExecContext(t.Context(), "CREATE PUBLICATION everything FOR ALL TABLES")
+	require.NoError(t, err)
+	_, err = b.DB.ExecContext(t.Context(), `DO $$ DECLARE name text; BEGIN
+		FOR name IN SELECT tablename FROM pg_tables WHERE tablename LIKE 'retry%' LOOP EXECUTE format('DELETE FROM %I', name); END LOOP;
+	END $$`)
+	assert.NoError(t, err)
+}

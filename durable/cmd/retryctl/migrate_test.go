@@ -45,8 +45,7 @@ func TestMigrateShowsEachStep(t *testing.T) {
 			got = append(got, line.ReplaceAllString(text, "$1"))
 		}
 		assert.Equal(t, want, got)
-		assert.Contains(t, r.stderr, ": The sequences that are under way\n", "the first sentence of a comment")
-		assert.Contains(t, r.stderr, ": CREATE TABLE retry_outbox_workflow\n", "which has no comment")
+		assert.Contains(t, r.stderr, ": CREATE TABLE retry_outbox_sequence\n")
 		assert.Empty(t, retryctl(t, "migrate", "--db", source).stderr, "nothing is left to do")
 	}
 	t.Run("sqlite", func(t *testing.T) {

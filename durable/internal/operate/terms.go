@@ -2,6 +2,7 @@ package operate
 
 import (
 	"fmt"
+	"regexp"
 	"strings"
 
 	"github.com/retry/retry"
@@ -43,6 +44,11 @@ var terms = []term{
 	{"LaneFilter.After is not the Next of a page|Filter.After is not the Next of a page", "--after is not the cursor of a page", "the link to this page is damaged"},
 }
 
+var quoted = regexp.MustCompile(`"(?:[^"\\]|\\.)*"`)
+
+// fieldName matches what could be taken for a term.
+var fieldName = regexp.MustCompile(`[a-z]\.[A-Z]`)
+
 func reword(message string, ours func(term) string) string {
 	invalid := retry.ErrInvalid.Error() + ": "
 	pairs := []string{
@@ -54,5 +60,9 @@ func reword(message string, ours func(term) string) string {
 			pairs = append(pairs, phrase, ours(t))
 		}
 	}
-	return strings.TrimPrefix(strings.TrimPrefix(strings.NewReplacer(pairs...).Replace(message), "outbox: "), "inbox: ")
+	var names []string // which stay as they were typed
+	for _, name := range quoted.FindAllString(message, -1) {
+		names = append(names, name, name)
+	}
+	return strings.TrimPrefix(strings.TrimPrefix(strings.NewReplacer(append(names, pairs...)...).Replace(message), "outbox: "), "inbox: ")
 }

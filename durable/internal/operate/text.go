@@ -141,7 +141,7 @@ var plainName = regexp.MustCompile(`^[\w@%+:./-]+$`)
 
 // quote puts a name in quotes if it would otherwise hide a space, or run into the words around it.
 func quote(name string) string {
-	if plainName.MatchString(name) {
+	if plainName.MatchString(name) && !fieldName.MatchString(name) {
 		return name
 	}
 	return strconv.Quote(name)

@@ -19,10 +19,12 @@ const keptRoom = time.Second
 // openLanes locks and reads the lanes that tickets name, and draws as many of the lines that wait for each as it has room for.
 func (r *Round) openLanes(ctx context.Context, tickets []store.Ticket) (openings map[store.Line]store.Opening, waiting []store.Ticket, err error) {
 	kinds := map[store.Group]store.Kind{}
+	asked := map[store.Group]bool{} // by a line, and not only by the end of a call
 	var actions []string
 	for _, t := range tickets {
 		if t.Lane != "" && (t.Track.Calls() || t.Track == store.LaneRoom) {
 			kinds[t.ItsLane()], actions = t.Kind, append(actions, t.Action)
+			asked[t.ItsLane()] = asked[t.ItsLane()] || t.Track.Calls()
 		}
 	}
 	if len(kinds) == 0 {
@@ -49,8 +51,8 @@ func (r *Round) openLanes(ctx context.Context, tickets []store.Ticket) (openings
 	slices.SortFunc(waiting, func(a, b store.Ticket) int { return cmp.Compare(b.At.Number, a.At.Number) })
 	for _, t := range waiting {
 		lane := r.lanes[t.ItsLane()]
-		lane.Floor = t.At.Number // and so ends as the least
-		if _, known := r.kinds[t.Kind]; !known {
+		lane.Floor = t.At.Number                                        // and so ends as the least
+		if _, known := r.kinds[t.Kind]; !known && !asked[t.ItsLane()] { // or two claimers would each give way
 			lane.Count(r.Now.Add(keptRoom))
 		}
 	}

@@ -111,3 +111,22 @@ func TestAnOperationsOwnHintsDoNotMoveItsDeadline(t *testing.T) {
 		}
 	})
 }
+
+func TestALaneThatKeepsThrottlingHasOneHold(t *testing.T) {
+	t.Parallel()
+	storetest.Each(t, func(t *testing.T, b storetest.Backend) {
+		r := newRig(t, b, outbox.Config{}, action{
+			Lane: byPrefix, Policy: retry.Policy{Backoff: retry.Constant(time.Minute)},
+			Send: func(context.Context, operation) (outbox.Receipt, error) { return outbox.Receipt{}, tooMany(1) },
+		})
+		items := backlog("acme", "a", 10)
+		r.add(items...)
+		first := r.step(items[0])
+		for _, it := range items[1:] {
+			r.clock.Advance(90 * time.Second)
+			require.Equal(t, 1, r.step(it).Attempts)
+		}
+		assert.Equal(t, 1, count(t, b.DB, "retry_outbox_pause"))
+		assert.Equal(t, r.clock.Now().Sub(first.NextAt), r.get(items[0]).Deadline.Sub(first.Deadline), "from the end of its own wait")
+	})
+}

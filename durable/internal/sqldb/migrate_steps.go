@@ -30,23 +30,10 @@ func steps(script string) (list []step) {
 	return list
 }
 
-// newStep names a step by the first sentence of its comment, or else by its first words.
+// newStep names a step by its first words.
 func newStep(sql string) step {
-	sql = strings.TrimSpace(sql)
-	var comment []string
-	for line := range strings.Lines(sql) {
-		words, ok := strings.CutPrefix(line, "--")
-		if !ok {
-			break
-		}
-		comment = append(comment, strings.TrimSpace(words))
-	}
-	if comment == nil {
-		words := strings.Fields(sql)
-		return step{strings.Join(words[:min(len(words), 3)], " "), sql}
-	}
-	sentence, _, _ := strings.Cut(strings.Join(comment, " ")+" ", ". ")
-	return step{strings.TrimSpace(sentence), sql}
+	words := strings.Fields(notCode.ReplaceAllString(sql, ""))
+	return step{strings.TrimSuffix(strings.Join(words[:min(len(words), 3)], " "), ";"), strings.TrimSpace(sql)}
 }
 
 type progressKey struct{}

@@ -39,7 +39,7 @@ long');
 	schema := sqldb.Schema{Files: fstest.MapFS{"schema/0003_words.sql": {Data: []byte(script)}}, Tables: "SELECT name FROM sqlite_schema"}
 	require.NoError(t, schema.Migrate(sqldb.WithProgress(t.Context(), func(line string) { lines = append(lines, line) }), conn))
 	assert.Equal(t, []string{
-		"schema 3, step 1 of 3: Make a table of words",
+		"schema 3, step 1 of 3: CREATE TABLE words",
 		"schema 3, step 2 of 3: INSERT INTO words",
 		"schema 3, step 3 of 3: INSERT INTO retry_schema",
 	}, lines)

@@ -123,7 +123,7 @@ func (o Outbox) LaneNames(ctx context.Context, s store.Selection, from string, l
 // LaneShares implements store.Listings.
 func (o Outbox) LaneShares(ctx context.Context, s store.Selection, first, last string) ([]store.LaneShare, error) {
 	q := o.searchLanes(s)
-	q.and("lane >=", first)
+	q.and("lane <> '' AND lane >=", first)
 	q.and("lane <=", last)
 	return collect(ctx, o.Conn, func(r Row, l *store.LaneShare) error {
 		var created int64

@@ -53,11 +53,18 @@ func (o Outbox) AddHolds(ctx context.Context, holds []store.Pause) error {
 	if len(holds) == 0 {
 		return nil
 	}
-	return o.Soon(ctx, `INSERT INTO {schema}.retry_outbox_pause (action, account, lane, started_by, why, started_at, ended_at)
-		SELECT a, b, c, '', d, CAST(e AS bigint), CAST(f AS bigint) FROM `+o.Table(),
-		Tuples(holds, func(h store.Pause) []any {
-			return []any{h.Action, h.Account, h.Lane, h.Why, Micros(h.Start), Micros(h.End)}
-		}))
+	const ofSubject = "action = t.a AND account = t.b AND lane = t.c AND started_by = '' AND ended_at >= CAST(t.e AS bigint) - 60000000"
+	tuples := Tuples(holds, func(h store.Pause) []any {
+		return []any{h.Action, h.Account, h.Lane, h.Why, Micros(h.Start), Micros(h.End)}
+	})
+	err := o.Soon(ctx, `INSERT INTO {schema}.retry_outbox_pause (action, account, lane, started_by, why, started_at, ended_at)
+		SELECT a, b, c, '', d, coalesce((SELECT min(started_at) FROM {schema}.retry_outbox_pause WHERE `+ofSubject+` AND started_at < CAST(t.e AS bigint)),
+			CAST(e AS bigint)), CAST(f AS bigint) FROM `+o.Table(), tuples)
+	if err != nil {
+		return err
+	}
+	return o.Soon(ctx, "DELETE FROM {schema}.retry_outbox_pause WHERE "+o.RowID+" IN (SELECT s."+o.RowID+" FROM "+o.Table()+
+		" CROSS JOIN {schema}.retry_outbox_pause s WHERE "+ofSubject+" AND ended_at < CAST(t.f AS bigint)"+o.LockFree+")", tuples)
 }
 
 const selectPauses = "SELECT action, account, lane, started_by, why, started_at, coalesce(ended_at, 0) FROM "

@@ -97,7 +97,8 @@ type Pauses interface {
 	// Under the action's lock, it makes due the parked tickets that no other pause covers.
 	EndPauses(ctx context.Context, pauses []Pause) error
 
-	// AddHolds stores holds.
+	// AddHolds stores holds. Each takes in those of its subject that ended within a minute of its
+	// start, so that a lane that is throttled all day has few. It waits for no lock.
 	AddHolds(ctx context.Context, holds []Pause) error
 
 	// PausesOf returns the pauses and holds of exactly these subjects that are in force, or

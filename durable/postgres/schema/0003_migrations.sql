@@ -1,2 +1,2 @@
--- The greatest version in retry_schema is the one that the schema has.
+-- Drop the second list of versions. The greatest in retry_schema is the one that the schema has.
 DROP TABLE retry_migration;

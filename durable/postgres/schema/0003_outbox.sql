@@ -18,6 +18,7 @@ DROP INDEX retry_outbox_pause_history;
 ALTER TABLE retry_outbox_status ADD COLUMN step_unsafe bigint NOT NULL DEFAULT 0; -- before the running step makes an unsafe write, 1; before it commits, 2
 ALTER TABLE retry_outbox_status ADD COLUMN track bigint; -- of its line: 1 for first sends, 2 for later calls, 3 for hooks
 ALTER TABLE retry_outbox_status ADD COLUMN entries text NOT NULL DEFAULT ''; -- JSON: what this revision added to the history
+ALTER TABLE retry_outbox_pause REPLICA IDENTITY FULL; -- it has no key, and a publication needs one to change a row
 
 -- Store each lane's last hold as a pause that nobody started. It began an hour before its end at most.
 INSERT INTO retry_outbox_pause (action, account, lane, started_by, why, started_at, ended_at)

@@ -1,2 +1,2 @@
--- An older process would take a repeat of a new key for another request. The new name makes it fail.
+-- Fence out older inboxes. One would take a repeat of a new key for another request.
 ALTER TABLE retry_inbox RENAME COLUMN fingerprint TO digest;
