@@ -13,6 +13,9 @@ import (
 // A line whose lane is full waits until the first of the lane's leases ends. Whoever ends
 // a call leaves a ticket for the lane, whose claimer draws those lines sooner, in order.
 
+// maxLanes bounds the lines of one draw that have lanes, since each lane lengthens the hold on the lock.
+const maxLanes = 128
+
 // keptRoom is how long a claimer leaves room for a version that it does not run, unless another call ends first.
 const keptRoom = time.Second
 

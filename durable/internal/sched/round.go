@@ -276,6 +276,9 @@ func (r *Round) remember(lines []*line) {
 		if l.taken == 0 && (l.share > 0 || l.refused || r.obstacle(l, 0) != None) {
 			q.barren++
 		}
+		if l.lane != nil {
+			q.width = min(q.width, maxLanes)
+		}
 		r.deep = r.deep || l.share > 0 && l.taken == l.share
 	}
 }
