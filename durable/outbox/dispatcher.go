@@ -120,7 +120,7 @@ func (d *dispatcher) await(ctx context.Context, idle time.Duration) {
 	case <-committed:
 		d.expectsWork, d.lookAgain = true, min(d.lookAgain, store.WakeGap)
 	case <-timer.C:
-		if d.lookAgain == d.cfg.PollInterval && idle == shortestRest {
+		if d.lookAgain == d.cfg.PollInterval && idle == shortestRest { // it has only rested between two cycles
 			return
 		}
 		d.lookAgain += min(d.lookAgain/3, max(d.cfg.PollInterval-d.lookAgain, 0))
