@@ -116,16 +116,20 @@ func (o *Outbox) confirm(ctx context.Context, changes []*change) (stored []*chan
 	return stored
 }
 
-// awaitEnd waits until the transaction that saved changes has ended, as its commit may still be
-// on its way. Any one row that is free shows that, so no row that the application has locked holds it up.
+// awaitEnd waits until the transaction that saved changes has ended, as its commit may still be on
+// its way. A row that is free, or that has moved on, shows that without a wait for the application's lock.
 func awaitEnd(ctx context.Context, tx store.Session, changes []*change) error {
 	seqs := make([]int64, len(changes))
 	for i, c := range changes {
 		seqs[i] = c.seq
 	}
 	free, err := tx.Outbox().LockEach(ctx, seqs)
-	if err == nil && len(free) == 0 {
-		_, err = tx.Outbox().Lock(ctx, string(changes[0].id))
+	if err != nil || len(free) > 0 {
+		return err
+	}
+	op, err := tx.Outbox().Get(ctx, string(changes[0].id))
+	if op != nil && op.Revision < changes[0].revision {
+		_, err = tx.Outbox().Lock(ctx, op.ID)
 	}
 	return err
 }
@@ -148,7 +152,12 @@ func (o *Outbox) update(ctx context.Context, id retry.Key, lock locker, e edit) 
 	c, err := o.updateOnce(ctx, id, lock, e, &h)
 	if err != nil && h.of != nil { // the commit may be what failed, on a deferred constraint
 		h.failure = o.logHookFailure(ctx, h.of, cmp.Or(h.err, err))
-		c, err = o.updateOnce(ctx, id, store.Outbox.Lock, e, &h) // the first transaction may still be rolling back
+		_ = upkeep.Persist(ctx, func() error { // the first transaction may still have the row
+			if c, err = o.updateOnce(ctx, id, lock, e, &h); errors.Is(err, store.ErrLocked) {
+				return err
+			}
+			return nil
+		})
 	}
 	if err != nil {
 		return nil, err

@@ -56,7 +56,6 @@ func newDatabase(p pool, schema string) *database {
 		Share:      " FOR KEY SHARE OF s",
 		Update:     " FOR NO KEY UPDATE OF s",
 		UpdateFree: " FOR NO KEY UPDATE OF s SKIP LOCKED",
-		RowID:      "ctid",
 		Lateral:    true,
 		Clock:      serverNow,
 		Time:       givenTime,

@@ -17,7 +17,6 @@ var dialect = &sqldb.Dialect{
 	Schema:    "main",
 	InList:    " IN (SELECT value FROM json_each($1))",
 	Elements:  "json_each($1)",
-	RowID:     "rowid",
 	Clock:     "0",
 	IndexedBy: true,
 	Time:      "$1",

@@ -16,18 +16,13 @@ import (
 // maxLanes bounds the lines of one draw that have lanes, since each lane lengthens the hold on the lock.
 const maxLanes = 128
 
-// keptRoom is how long a claimer leaves room for a version that it does not run, unless another call ends first.
-const keptRoom = time.Second
-
 // openLanes locks and reads the lanes that tickets name, and draws as many of the lines that wait for each as it has room for.
 func (r *Round) openLanes(ctx context.Context, tickets []store.Ticket) (openings map[store.Line]store.Opening, waiting []store.Ticket, err error) {
 	kinds := map[store.Group]store.Kind{}
-	asked := map[store.Group]bool{} // by a line, and not only by the end of a call
 	var actions []string
 	for _, t := range tickets {
 		if t.Lane != "" && (t.Track.Calls() || t.Track == store.LaneRoom) {
 			kinds[t.ItsLane()], actions = t.Kind, append(actions, t.Action)
-			asked[t.ItsLane()] = asked[t.ItsLane()] || t.Track.Calls()
 		}
 	}
 	if len(kinds) == 0 {
@@ -53,13 +48,38 @@ func (r *Round) openLanes(ctx context.Context, tickets []store.Ticket) (openings
 	waiting, err = r.db.DrawWaiting(ctx, slices.Collect(maps.Values(openings)))
 	slices.SortFunc(waiting, func(a, b store.Ticket) int { return cmp.Compare(b.At.Number, a.At.Number) })
 	for _, t := range waiting {
-		lane := r.lanes[t.ItsLane()]
-		lane.Floor = t.At.Number                                        // and so ends as the least
-		if _, known := r.kinds[t.Kind]; !known && !asked[t.ItsLane()] { // or two claimers would each give way
-			lane.Count(r.Now.Add(keptRoom))
-		}
+		r.lanes[t.ItsLane()].Floor = t.At.Number // and so ends as the least
 	}
 	return openings, waiting, err
+}
+
+// keptRoom is how long a lane keeps room for a line of a version that the claimer does not run.
+const keptRoom = time.Second
+
+// keepRoom leaves room for each line of another version that has waited longer than all of ours
+// in its lane. Its ticket becomes due, and stays first among those that wait, so each claimer
+// does the same until its own comes. It returns tickets for the lanes, in case none does.
+func (r *Round) keepRoom(lines []*line) (tickets []store.Ticket) {
+	ours, kinds := map[*store.Lane]bool{}, map[string]store.Kind{}
+	for kind := range r.kinds {
+		kinds[kind.Action] = kind
+	}
+	for _, l := range lines { // in the order in which they have waited
+		_, known := r.kinds[l.Kind]
+		kind, shared := kinds[l.Action]
+		since := min(l.At.Time, r.Now.UnixMicro())
+		until := time.UnixMicro(since).Add(keptRoom)
+		switch {
+		case l.waited == 0:
+		case known:
+			ours[l.lane] = true
+		case shared && !ours[l.lane] && until.After(r.Now) && r.obstacle(l, 0) == None:
+			l.At.Time, l.kept = since, true
+			l.lane.Count(until)
+			tickets = append(tickets, TicketFor(LaneLine(kind, l.Lane), until))
+		}
+	}
+	return tickets
 }
 
 // closeLanes stores the lanes. One that has room, and for which more lines may wait, gets a ticket.

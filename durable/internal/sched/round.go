@@ -37,6 +37,7 @@ type line struct {
 
 	share, taken int
 	turn         int64 // its last in the deal
+	kept         bool  // its lane keeps room for it
 	refused      bool  // it was kept from the reserve
 }
 
@@ -171,6 +172,9 @@ func (r *Round) serve(ctx context.Context, tickets []store.Ticket, start Start) 
 		return err
 	}
 	lines := r.lines(append(tickets, waiting...))
+	if err := r.db.Put(ctx, r.keepRoom(lines)); err != nil {
+		return err
+	}
 	served := r.deal(lines)
 	started, err := r.take(ctx, served, start)
 	if err != nil {
@@ -259,7 +263,9 @@ func (r *Round) nextTicket(l *line) store.Ticket {
 			t.At.Number, l.lane.Floor = l.waited, min(l.lane.Floor, l.waited)
 		}
 	case None:
-		if l.share == 0 && !l.refused && l.At.Time <= t.At.Time { // it has not had its turn
+		if l.kept {
+			t.At, t.LaneFull, l.lane.Floor = store.Position{Time: l.At.Time, Number: l.waited}, true, min(l.lane.Floor, l.waited)
+		} else if l.share == 0 && !l.refused && l.At.Time <= t.At.Time { // it has not had its turn
 			t.At = l.At
 		}
 	}

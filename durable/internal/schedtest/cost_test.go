@@ -60,6 +60,7 @@ func TestRowsRead(t *testing.T) {
 	l := newLab(t)
 	t.Run("beside accounts that wait", l.testWaitingAccounts)
 	t.Run("by the calls for one operation", l.testOneOperation)
+	t.Run("by a hint beside the holds of other lanes", l.testHint)
 	t.Run("beside ended pauses", l.testEndedPauses)
 	t.Run("by Supersede in a held sequence", l.testSupersede)
 	t.Run("beside a long transaction", l.testLongTransaction)
@@ -152,6 +153,17 @@ func (l lab) testOneOperation(t *testing.T) {
 		require.NoError(t, err)
 	})
 	assert.Less(t, rows.total(), 300, "%v", rows)
+}
+
+func (l lab) testHint(t *testing.T) {
+	m := l.newMeter(t)
+	r := newRig(t, m.Backend, outbox.Config{}, action{Lane: byPrefix, Send: failOnce("a", tooMany(1))})
+	_, err := m.DB.ExecContext(t.Context(), `INSERT INTO retry_outbox_pause (action, account, lane, started_by, why, started_at, ended_at)
+		SELECT 'publish', '', 'lane' || n, '', '', 1, 2 FROM generate_series(1, 20000) AS n`)
+	require.NoError(t, err)
+	it := item{Account: "acme", Key: "a-0"}
+	r.add(it)
+	assert.Less(t, m.rowsRead(func() { r.step(it) }).total(), 300)
 }
 
 func (l lab) testEndedPauses(t *testing.T) {

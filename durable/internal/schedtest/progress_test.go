@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/retry/retry"
 	"github.com/retry/retry/durable/internal/storetest"
 	"github.com/retry/retry/durable/outbox"
 	"github.com/retry/retry/durable/postgres"
@@ -85,26 +86,75 @@ func TestALineThatIsKeptFromTheReserveIsLeftAloneAndHidesNoOther(t *testing.T) {
 	})
 }
 
-func TestAProcessLeavesRoomInALaneForAVersionThatItDoesNotRun(t *testing.T) {
+func TestAProcessKeepsRoomInALaneForAVersionThatItDoesNotRun(t *testing.T) {
 	t.Parallel()
-	storetest.Both(t, func(t *testing.T, b storetest.Backend) {
-		g := newGate(t)
-		a := action{Version: 1, Lane: byPrefix, LaneLimit: 1, Send: g.holding("a")}
-		old := newRig(t, b, outbox.Config{}, a)
-		old.add(backlog("acme", "a-old", 5)...)
-		old.run()
-		receive(t, g.entered)
-		a.Version = 2
-		fresh := newRig(t, b, outbox.Config{Clock: old.clock}, a)
-		fresh.add(item{Account: "acme", Key: "a-new"})
-		fresh.run()
-		eventually(t, "both to wait for the lane", func() bool { return count(t, b.DB, "retry_outbox_ticket WHERE lane_full = 1") == 2 })
-		for range 2 { // the old version was waiting first
-			g.pass()
-			receive(t, g.entered)
-		}
-		assert.Equal(t, 1, fresh.sent.len())
+	for _, comes := range []bool{true, false} {
+		storetest.Both(t, func(t *testing.T, b storetest.Backend) {
+			g := newGate(t)
+			a := action{Version: 1, Lane: byPrefix, LaneLimit: 2, Send: g.holding("a")}
+			old := newRig(t, b, outbox.Config{}, a)
+			waiting := func(n int) {
+				eventually(t, "lines to wait", func() bool { return count(t, b.DB, "retry_outbox_ticket WHERE lane_full = 1") == n })
+			}
+			old.add(backlog("acme", "a-first", 2)...)
+			old.run()
+			old.awaitSends(2)
+			a.Version = 2
+			fresh := newRig(t, b, outbox.Config{Clock: old.clock}, a)
+			fresh.add(item{Account: "acme", Key: "a-new"})
+			stop := fresh.run()
+			waiting(1)
+			stop()
+			old.add(backlog("acme", "a-later", 5)...)
+			waiting(2)
+
+			for sends := 3; sends <= 4; sends++ { // the first call to end frees the room that is kept
+				if g.pass(); sends == 3 {
+					g.pass()
+				}
+				old.awaitSends(sends)
+			}
+			assert.Equal(t, 1, count(t, b.DB, "retry_outbox_status WHERE state = 'sending'"))
+			if comes {
+				fresh.run()
+				fresh.awaitSends(1)
+			} else {
+				old.clock.Advance(time.Second)
+				old.awaitSends(5)
+			}
+			old.checkTickets()
+			for range 10 { // or the runs would wait for their calls
+				g.pass()
+			}
+		})
+	}
+}
+
+func TestAHookThatIsStuckInAStatementHoldsOneConnection(t *testing.T) {
+	t.Parallel()
+	b := storetest.Postgres(t)
+	blocker, err := storetest.Connect(t, b.Source).BeginTx(t.Context(), nil)
+	require.NoError(t, err)
+	_, err = blocker.ExecContext(t.Context(), "LOCK TABLE retry_inbox")
+	require.NoError(t, err)
+	b.DB.SetMaxOpenConns(4)
+	var hooks atomic.Int32
+	r := newRig(t, b, outbox.Config{}, action{
+		Policy: retry.Policy{AttemptTimeout: 100 * time.Millisecond},
+		OnSettle: func(ctx context.Context, tx outbox.Tx, _ operation, _ outbox.Record) error {
+			context.AfterFunc(ctx, func() { hooks.Add(1) })
+			return storetest.ExecIn(context.WithoutCancel(ctx), tx, "DELETE FROM retry_inbox")
+		},
 	})
+	other := r.register(action{Name: "other"})
+	r.add(backlog("acme", "k", 2)...)
+	r.run()
+	defer blocker.Rollback() //nolint:errcheck // it has only locked
+	eventually(t, "both hooks to time out", func() bool { return hooks.Load() == 2 })
+	for i, it := range backlog("well", "k", 10) {
+		r.addTo(other, it)
+		r.awaitSends(3 + i)
+	}
 }
 
 // slowConn reads a megabyte in a second.

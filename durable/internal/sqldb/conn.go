@@ -31,7 +31,6 @@ type Dialect struct {
 	LockFree string // the same, passing over rows that are locked
 	InList   string // follows a column that must be among the []int64 in $1
 	Elements string // a table whose column value holds each element of the JSON array in $1
-	RowID    string // is the column that finds a row of a table with no key
 
 	// Share keeps rows of s from being deleted. Update keeps other writers from them,
 	// but not those who Share, and UpdateFree also passes over rows that they have.

@@ -63,8 +63,12 @@ func (o Outbox) AddHolds(ctx context.Context, holds []store.Pause) error {
 	if err != nil {
 		return err
 	}
-	return o.Soon(ctx, "DELETE FROM {schema}.retry_outbox_pause WHERE "+o.RowID+" IN (SELECT s."+o.RowID+" FROM "+o.Table()+
-		" CROSS JOIN {schema}.retry_outbox_pause s WHERE "+ofSubject+" AND ended_at < CAST(t.f AS bigint)"+o.LockFree+")", tuples)
+	const joined = ofSubject + " AND ended_at < CAST(t.f AS bigint)"
+	rows := "rowid IN (SELECT s.rowid FROM " + o.Table() + " CROSS JOIN {schema}.retry_outbox_pause s WHERE " + joined + ")"
+	if o.Lateral {
+		rows = "ctid = ANY (ARRAY(SELECT j.ctid FROM " + o.Table() + ", LATERAL (SELECT ctid FROM {schema}.retry_outbox_pause s WHERE " + joined + o.LockFree + ") AS j))"
+	}
+	return o.Soon(ctx, "DELETE FROM {schema}.retry_outbox_pause WHERE "+rows, tuples)
 }
 
 const selectPauses = "SELECT action, account, lane, started_by, why, started_at, coalesce(ended_at, 0) FROM "

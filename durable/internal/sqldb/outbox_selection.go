@@ -123,14 +123,16 @@ func (o Outbox) searches(ctx context.Context, s store.Selection) (parts []search
 // kindsIn returns the kinds that have operations in s's state, of its action if it names one.
 // Each costs one step in the index. With > in place of >=, SQLite would read through those that are equal.
 func (o Outbox) kindsIn(ctx context.Context, s store.Selection) (kinds []store.Kind, _ error) {
-	for last := (store.Kind{Action: s.Action, Version: -1}); ; {
-		next := last
+	for from := (store.Kind{Action: s.Action}); ; {
+		var next store.Kind
 		err := o.Scan(ctx, []any{&next.Action, &next.Version}, "SELECT action, version FROM "+statusTable+" WHERE state = $1 AND "+listed+
-			" AND (action, version) >= ($2, $3) ORDER BY action, version LIMIT 1", s.State, last.Action, last.Version+1)
-		if err != nil || next == last || s.Action != "" && next.Action != s.Action {
+			" AND (action, version) >= ($2, $3) ORDER BY action, version LIMIT 1", s.State, from.Action, from.Version)
+		if err != nil || next.Action == "" || s.Action != "" && next.Action != s.Action {
 			return kinds, err
 		}
-		kinds, last = append(kinds, next), next
+		if kinds, from = append(kinds, next), (store.Kind{Action: next.Action, Version: next.Version + 1}); from.Version < 0 { // it has overflowed
+			from = store.Kind{Action: next.Action + "\x01"}
+		}
 	}
 }
 
