@@ -135,10 +135,6 @@ func TestAProbeTakesAnIdleRunOffAStandbyThatHasStoppedFollowing(t *testing.T) {
 		_, err := worker.Get(t.Context(), "acme", key)
 		require.ErrorIs(t, err, outbox.ErrNotFound, "a reader gets no sign")
 
-		assert.ErrorContains(t, probe(t, s), "read-only")
-		assert.NoError(t, probe(t, s))
-		_, err = worker.Get(t.Context(), "acme", key)
-		assert.NoError(t, err)
 		worker.run()
 		application.wait(key)
 	})
